@@ -1,0 +1,131 @@
+//! What the loop asks of a model, and what it gets back.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::BoxStream;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::vocabulary::{Error, ErrorCode, Message, ThinkingLevel, Usage};
+
+/// Anything that can answer a conversation. One model may serve many sessions at once.
+pub trait Model: Send + Sync + 'static {
+    fn info(&self) -> &ModelInfo;
+
+    /// Streams one reply. Dropping the stream cancels the request.
+    ///
+    /// The loop owns the rules: a stream without [`Delta::Stop`] is a transient failure, as is one that yields nothing
+    /// for too long, and a failure after the stop is ignored.
+    fn stream(&self, request: &Request, memo: &mut Memo) -> Deltas;
+}
+
+pub type Deltas = BoxStream<'static, Result<Delta, Failure>>;
+
+/// What a model keeps between the requests of one session, such as history that it has already serialized.
+pub type Memo = Option<Box<dyn Any + Send>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelInfo {
+    pub id: String,
+    pub api: String,
+    pub provider: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_url: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_window: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "ModelRequest")]
+pub struct Request {
+    /// Empty when there is none.
+    pub system_prompt: Arc<str>,
+    /// User, assistant and tool result messages only. None is empty, and each call has a unique id and one result
+    /// straight after it. A message that was in an earlier request of the session is the same allocation.
+    pub messages: Vec<Arc<Message>>,
+    /// The same allocation until the tools change.
+    pub tools: Arc<[ToolSpec]>,
+    pub thinking_level: ThinkingLevel,
+    pub session_id: Arc<str>,
+    #[serde(skip)]
+    pub stream_event_bytes: usize,
+}
+
+/// A tool as the model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of type `object`.
+    pub parameters: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Delta {
+    /// Extends the open text block, or opens one.
+    Text(String),
+    /// Extends the open thinking block, or opens one.
+    Thinking(String),
+    /// Extends the signature of the open thinking block, or opens one that has no text.
+    Signature(String),
+    /// A whole block of encrypted thinking.
+    RedactedThinking(String),
+    /// Ends the open text or thinking block, so that the next piece opens another.
+    EndBlock,
+    /// Opens the reply's next call; calls count from 0. An id that is empty or was used before is replaced.
+    Call {
+        id: String,
+        name: String,
+    },
+    /// A piece of the argument text of that call. Pieces of different calls may interleave.
+    Arguments {
+        call: usize,
+        text: String,
+    },
+    CallSignature {
+        call: usize,
+        signature: String,
+    },
+    ResponseId(String),
+    /// Becomes the reply's `signature_scope`.
+    SignatureScope(String),
+    /// The whole usage so far.
+    Usage(Usage),
+    Stop(Stop),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The model finished. The calls received decide between `stop` and `toolUse`.
+    Done,
+    Length,
+    /// The provider wants the reply sent back so that it can go on.
+    Pause,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub error: Error,
+    /// Whether the same request may succeed later.
+    pub transient: bool,
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub fn transient(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { transient: true, ..Error::new(code, message).into() }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, transient: false, retry_after: None }
+    }
+}

@@ -1,0 +1,49 @@
+//! The one tokio runtime that serves every session of a process. It starts at the first run.
+
+use std::num::NonZeroUsize;
+
+use once_cell::sync::OnceCell;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinHandle;
+
+use crate::vocabulary::{Error, ErrorCode, Result};
+
+/// With the id of the process that started it: threads do not survive a fork.
+static RUNTIME: OnceCell<(Runtime, u32)> = OnceCell::new();
+
+pub(crate) fn runtime() -> &'static Runtime {
+    let (runtime, _) = RUNTIME.get_or_init(|| {
+        // One worker serves thousands of streams, and a second one doubles the wake-ups of each.
+        let threads = std::env::var("MIDRUN_THREADS").ok().and_then(|count| count.parse().ok());
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(threads.map_or(1, NonZeroUsize::get))
+            .thread_name("midrun")
+            .on_thread_start(block_sigpipe)
+            .enable_all()
+            .build()
+            .expect("the operating system refused to start midrun's runtime");
+        (runtime, std::process::id())
+    });
+    runtime
+}
+
+pub(crate) fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    runtime().spawn(task)
+}
+
+/// Fails in a process that was forked after the runtime started, where any wait would hang.
+pub fn check_process() -> Result<()> {
+    match RUNTIME.get() {
+        Some((_, owner)) if *owner != std::process::id() => Err(Error::new(
+            ErrorCode::Forked,
+            format!("midrun was started in process {owner} and cannot be used after a fork; use the spawn method"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// A write to a closed socket would otherwise kill a host that keeps the default disposition.
+fn block_sigpipe() {
+    #[cfg(unix)]
+    let _ = nix::sys::signal::SigSet::from(nix::sys::signal::SIGPIPE).thread_block();
+}

@@ -1,0 +1,166 @@
+//! Everything that a session tells its listeners, in Pi's shapes.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{AssistantContent, Message, ThinkingLevel, ToolOutput, Usage};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Event {
+    AgentStart,
+    /// One run ended. A retry or a queued message may still follow: wait for `agent_settled`.
+    AgentEnd {
+        messages: Vec<Arc<Message>>,
+        will_retry: bool,
+    },
+    AgentSettled {
+        aborted: bool,
+    },
+    TurnStart,
+    TurnEnd {
+        message: Arc<Message>,
+        tool_results: Vec<Arc<Message>>,
+    },
+    MessageStart {
+        message: Arc<Message>,
+    },
+    MessageUpdate {
+        assistant_message_event: AssistantMessageEvent,
+        /// The reply's usage so far. Only the RPC wire shows it.
+        #[serde(skip)]
+        usage: Arc<Usage>,
+    },
+    MessageEnd {
+        message: Arc<Message>,
+    },
+    ToolExecutionStart {
+        tool_call_id: String,
+        tool_name: String,
+        args: Arc<Map<String, Value>>,
+    },
+    ToolExecutionUpdate {
+        tool_call_id: String,
+        tool_name: String,
+        args: Arc<Map<String, Value>>,
+        partial_result: Arc<ToolOutput>,
+    },
+    ToolExecutionEnd {
+        tool_call_id: String,
+        tool_name: String,
+        result: Arc<ToolOutput>,
+        is_error: bool,
+        /// Absent when the tool did not run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        duration_ms: Option<u64>,
+    },
+    QueueUpdate(QueueState),
+    AutoRetryStart {
+        attempt: u32,
+        max_attempts: u32,
+        delay_ms: u64,
+        error_message: String,
+    },
+    AutoRetryEnd {
+        success: bool,
+        attempt: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        final_error: Option<String>,
+    },
+    CompactionStart {
+        reason: CompactionReason,
+    },
+    CompactionEnd {
+        reason: CompactionReason,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        result: Option<Box<CompactionResult>>,
+        aborted: bool,
+        will_retry: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error_message: Option<String>,
+    },
+    ThinkingLevelChanged {
+        level: ThinkingLevel,
+    },
+    /// A handler threw. `event` is the name it was registered under.
+    ExtensionError {
+        event: String,
+        error: String,
+    },
+    /// The session at one point of the stream, for a listener that asked for it.
+    Snapshot {
+        messages: Vec<Arc<Message>>,
+        /// The reply that is streaming, as far as it has come.
+        partial: Option<Arc<Message>>,
+        running_tools: Vec<RunningTool>,
+        queue: QueueState,
+        is_streaming: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum AssistantMessageEvent {
+    TextStart { content_index: usize },
+    TextDelta { content_index: usize, delta: String },
+    TextEnd { content_index: usize, content: String },
+    ThinkingStart { content_index: usize },
+    ThinkingDelta { content_index: usize, delta: String },
+    ThinkingEnd { content_index: usize, content: String },
+    ToolcallStart { content_index: usize, id: String, tool_name: String },
+    ToolcallDelta { content_index: usize, delta: String },
+    ToolcallEnd { content_index: usize, tool_call: Box<AssistantContent> },
+}
+
+/// Both queues, whole: the texts, and their ids in the same order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueState {
+    pub steering: Vec<Arc<str>>,
+    pub follow_up: Vec<Arc<str>>,
+    pub steering_ids: Vec<Arc<str>>,
+    pub follow_up_ids: Vec<Arc<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunningTool {
+    pub tool_call_id: String,
+    pub tool_name: String,
+    pub args: Arc<Map<String, Value>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial_result: Option<Arc<ToolOutput>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum CompactionReason {
+    Manual,
+    Threshold,
+    Overflow,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CompactionResult {
+    pub summary: String,
+    pub first_kept_entry_id: String,
+    pub tokens_before: u64,
+    pub estimated_tokens_after: u64,
+    pub usage: Usage,
+}
+
+impl Event {
+    /// The new piece of the reply's text, or `""` for any other event.
+    pub fn text_delta(&self) -> &str {
+        match self {
+            Self::MessageUpdate { assistant_message_event: AssistantMessageEvent::TextDelta { delta, .. }, .. } => {
+                delta
+            }
+            _ => "",
+        }
+    }
+}

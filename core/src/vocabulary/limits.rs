@@ -1,0 +1,40 @@
+//! The sizes past which a session refuses.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const MIB: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Limits {
+    /// One message, with its images.
+    pub message_bytes: usize,
+    /// Both queues together.
+    pub queue_messages: usize,
+    pub queue_text_bytes: usize,
+    pub queue_image_bytes: usize,
+    pub rpc_line_bytes: usize,
+    pub stream_event_bytes: usize,
+    pub reply_bytes: usize,
+    /// A tool result's text as the model sees it. The transcript keeps it whole.
+    pub tool_result_bytes: usize,
+    /// How far a reader of `events()` may fall behind.
+    pub event_buffer_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_bytes: 32 * MIB,
+            queue_messages: 1000,
+            queue_text_bytes: 8 * MIB,
+            queue_image_bytes: 256 * MIB,
+            rpc_line_bytes: 64 * MIB,
+            stream_event_bytes: 16 * MIB,
+            reply_bytes: 64 * MIB,
+            tool_result_bytes: 256 * 1024,
+            event_buffer_bytes: 64 * MIB,
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! The messages of a transcript, in Pi's shapes. Timestamps are Unix milliseconds.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ids::now_ms;
+use super::{AssistantContent, Content, ToolCall, ToolOutput, Usage};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "role", rename_all = "camelCase")]
+pub enum Message {
+    User(UserMessage),
+    Assistant(AssistantMessage),
+    ToolResult(ToolResultMessage),
+    Custom(CustomMessage),
+    CompactionSummary(CompactionSummaryMessage),
+    BranchSummary(BranchSummaryMessage),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UserMessage {
+    /// The id that the message had in its queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(deserialize_with = "Content::list")]
+    pub content: Vec<Content>,
+    #[serde(default)]
+    pub timestamp: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AssistantMessage {
+    #[serde(deserialize_with = "assistant_blocks")]
+    pub content: Vec<AssistantContent>,
+    pub api: String,
+    pub provider: String,
+    pub model: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub response_id: Option<String>,
+    /// Identifies the prompt that the thinking signatures are bound to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signature_scope: Option<String>,
+    pub usage: Usage,
+    pub stop_reason: StopReason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_message: Option<String>,
+    pub timestamp: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum StopReason {
+    Pending,
+    #[default]
+    Stop,
+    Length,
+    ToolUse,
+    #[serde(alias = "deferred")]
+    Error,
+    Aborted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolResultMessage {
+    pub tool_call_id: String,
+    #[serde(default)]
+    pub tool_name: String,
+    #[serde(deserialize_with = "Content::list")]
+    pub content: Vec<Content>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Value>,
+    #[serde(default)]
+    pub is_error: bool,
+    #[serde(default)]
+    pub timestamp: u64,
+}
+
+/// A notice, or a handler's entry. The model reads it as a user message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CustomMessage {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    pub custom_type: String,
+    #[serde(deserialize_with = "Content::list")]
+    pub content: Vec<Content>,
+    #[serde(default)]
+    pub display: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Value>,
+    #[serde(default)]
+    pub timestamp: u64,
+}
+
+/// Stands for the messages that a compaction removed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CompactionSummaryMessage {
+    pub summary: String,
+    #[serde(default)]
+    pub tokens_before: u64,
+    #[serde(default)]
+    pub timestamp: u64,
+}
+
+/// What happened on a branch that Pi left.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BranchSummaryMessage {
+    pub summary: String,
+    #[serde(default)]
+    pub from_id: Option<String>,
+    #[serde(default)]
+    pub timestamp: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ThinkingLevel {
+    #[default]
+    Off,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+/// History that a program writes by hand may give a reply as a plain string.
+fn assistant_blocks<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<AssistantContent>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "content must be a string, or a list of text, thinking and toolCall blocks")]
+    enum Written {
+        Blocks(Vec<AssistantContent>),
+        Text(String),
+    }
+    Ok(match Written::deserialize(deserializer)? {
+        Written::Blocks(blocks) => blocks,
+        Written::Text(text) => vec![AssistantContent::Text { text }],
+    })
+}
+
+impl Message {
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User(UserMessage { id: None, content: vec![Content::text(text)], timestamp: now_ms() })
+    }
+
+    pub fn custom(custom_type: &str, text: impl Into<String>) -> Self {
+        Self::Custom(CustomMessage {
+            id: None,
+            custom_type: custom_type.into(),
+            content: vec![Content::text(text)],
+            display: false,
+            details: None,
+            timestamp: now_ms(),
+        })
+    }
+
+    pub fn tool_result(call: &ToolCall, output: ToolOutput) -> Self {
+        Self::ToolResult(ToolResultMessage {
+            tool_call_id: call.id.clone(),
+            tool_name: call.name.clone(),
+            content: output.content,
+            details: output.details,
+            is_error: output.is_error,
+            timestamp: now_ms(),
+        })
+    }
+
+    /// The id under which the message was accepted, if it came through a queue or as a prompt.
+    pub fn id(&self) -> Option<&str> {
+        match self {
+            Self::User(UserMessage { id, .. }) | Self::Custom(CustomMessage { id, .. }) => id.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn as_assistant(&self) -> Option<&AssistantMessage> {
+        match self {
+            Self::Assistant(reply) => Some(reply),
+            _ => None,
+        }
+    }
+
+    /// The text and image blocks of a user message, a notice or a tool result.
+    pub fn content(&self) -> &[Content] {
+        match self {
+            Self::User(UserMessage { content, .. })
+            | Self::Custom(CustomMessage { content, .. })
+            | Self::ToolResult(ToolResultMessage { content, .. }) => content,
+            _ => &[],
+        }
+    }
+
+    /// All of the message's text, without thinking.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Assistant(reply) => reply.text(),
+            Self::CompactionSummary(CompactionSummaryMessage { summary, .. })
+            | Self::BranchSummary(BranchSummaryMessage { summary, .. }) => summary.clone(),
+            _ => self.content().iter().filter_map(Content::as_text).collect(),
+        }
+    }
+}
+
+impl AssistantMessage {
+    pub fn text(&self) -> String {
+        let texts = self.content.iter().filter_map(|block| match block {
+            AssistantContent::Text { text } => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.content.iter().filter_map(|block| match block {
+            AssistantContent::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// False for a reply that failed or was aborted: its calls never run, and it stays out of requests.
+    pub fn is_complete(&self) -> bool {
+        matches!(self.stop_reason, StopReason::Stop | StopReason::Length | StopReason::ToolUse)
+    }
+}

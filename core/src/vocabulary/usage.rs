@@ -1,0 +1,54 @@
+//! Token counts and what they cost.
+
+use std::ops::AddAssign;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    /// Input tokens that were neither read from the cache nor written to it.
+    pub input: u64,
+    /// Includes reasoning.
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// The sum of the four counts.
+    pub total_tokens: u64,
+    /// Zero unless the model was given prices.
+    pub cost: Cost,
+}
+
+/// US dollars.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Cost {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+    pub total: f64,
+}
+
+impl Usage {
+    pub fn new(input: u64, output: u64, cache_read: u64, cache_write: u64) -> Self {
+        let total_tokens = [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add);
+        Self { input, output, cache_read, cache_write, total_tokens, cost: Cost::default() }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.output = self.output.saturating_add(other.output);
+        self.cache_read = self.cache_read.saturating_add(other.cache_read);
+        self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.total_tokens = self.total_tokens.saturating_add(other.total_tokens);
+        self.cost.input += other.cost.input;
+        self.cost.output += other.cost.output;
+        self.cost.cache_read += other.cost.cache_read;
+        self.cost.cache_write += other.cost.cache_write;
+        self.cost.total += other.cost.total;
+    }
+}
