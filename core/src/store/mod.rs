@@ -1,10 +1,19 @@
 //! Where a session's changes are written before they take effect.
 
 mod change;
+mod decode;
+mod encode;
+mod file;
+mod format;
+mod log;
+mod pi_message;
+mod read;
+mod tree;
 
 use std::path::Path;
 
 pub use change::{Change, Queued};
+pub use file::{Opened, SyncMode, open};
 
 use crate::vocabulary::Result;
 
@@ -19,4 +28,9 @@ pub trait Store: Send {
 
     /// An empty store beside this one, for a new conversation.
     fn successor(&self, session_id: &str) -> Result<Box<dyn Store>>;
+}
+
+/// Reads the bytes of a session file, for fuzzing. Gives the number of changes, or `None` if the file is refused.
+pub fn parse_session_file(bytes: &[u8]) -> Option<usize> {
+    Some(read::read(bytes).ok()?.map_or(0, |contents| contents.changes.len()))
 }

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+use super::tagged::{self, Tagged};
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Content {
     Text { text: String },
@@ -19,7 +21,7 @@ pub struct Image {
     pub mime_type: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum AssistantContent {
     Text {
@@ -59,6 +61,74 @@ pub struct ToolOutput {
     pub is_error: bool,
 }
 
+#[derive(Deserialize)]
+struct TextFields {
+    text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ContentKind {
+    Text,
+    Image,
+}
+
+impl Tagged for Content {
+    const TAG: &str = "type";
+    type Kind = ContentKind;
+
+    fn read<'de, D: Deserializer<'de>>(kind: ContentKind, fields: D) -> Result<Self, D::Error> {
+        match kind {
+            ContentKind::Text => TextFields::deserialize(fields).map(|TextFields { text }| Self::Text { text }),
+            ContentKind::Image => Image::deserialize(fields).map(Self::Image),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        tagged::object(deserializer)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AssistantKind {
+    Text,
+    Thinking,
+    ToolCall,
+}
+
+impl Tagged for AssistantContent {
+    const TAG: &str = "type";
+    type Kind = AssistantKind;
+
+    fn read<'de, D: Deserializer<'de>>(kind: AssistantKind, fields: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Thinking {
+            thinking: String,
+            thinking_signature: Option<String>,
+            #[serde(default)]
+            redacted: bool,
+        }
+        match kind {
+            AssistantKind::Text => TextFields::deserialize(fields).map(|TextFields { text }| Self::Text { text }),
+            AssistantKind::Thinking => {
+                let Thinking { thinking, thinking_signature, redacted } = Thinking::deserialize(fields)?;
+                Ok(Self::Thinking { thinking, thinking_signature, redacted })
+            }
+            AssistantKind::ToolCall => ToolCall::deserialize(fields).map(Self::ToolCall),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for AssistantContent {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        tagged::object(deserializer)
+    }
+}
+
 impl Content {
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text { text: text.into() }
@@ -73,16 +143,7 @@ impl Content {
 
     /// Reads a list of blocks, or the plain string that Pi allows in its place.
     pub(crate) fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Self>, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged, expecting = "content must be a string, or a list of text and image blocks")]
-        enum Written {
-            Blocks(Vec<Content>),
-            Text(String),
-        }
-        Ok(match Written::deserialize(deserializer)? {
-            Written::Blocks(blocks) => blocks,
-            Written::Text(text) => vec![Self::text(text)],
-        })
+        tagged::blocks(deserializer, Self::text)
     }
 }
 

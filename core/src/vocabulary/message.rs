@@ -1,13 +1,14 @@
 //! The messages of a transcript, in Pi's shapes. Timestamps are Unix milliseconds.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::ids::now_ms;
+use super::tagged::{self, Tagged};
 use super::{AssistantContent, Content, ToolCall, ToolOutput, Usage};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "role", rename_all = "camelCase")]
 pub enum Message {
     User(UserMessage),
@@ -132,17 +133,41 @@ pub enum ThinkingLevel {
 }
 
 /// History that a program writes by hand may give a reply as a plain string.
-fn assistant_blocks<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<AssistantContent>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "content must be a string, or a list of text, thinking and toolCall blocks")]
-    enum Written {
-        Blocks(Vec<AssistantContent>),
-        Text(String),
+fn assistant_blocks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<AssistantContent>, D::Error> {
+    tagged::blocks(deserializer, |text| AssistantContent::Text { text })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    User,
+    Assistant,
+    ToolResult,
+    Custom,
+    CompactionSummary,
+    BranchSummary,
+}
+
+impl Tagged for Message {
+    const TAG: &str = "role";
+    type Kind = Role;
+
+    fn read<'de, D: Deserializer<'de>>(role: Role, fields: D) -> Result<Self, D::Error> {
+        match role {
+            Role::User => Deserialize::deserialize(fields).map(Self::User),
+            Role::Assistant => Deserialize::deserialize(fields).map(Self::Assistant),
+            Role::ToolResult => Deserialize::deserialize(fields).map(Self::ToolResult),
+            Role::Custom => Deserialize::deserialize(fields).map(Self::Custom),
+            Role::CompactionSummary => Deserialize::deserialize(fields).map(Self::CompactionSummary),
+            Role::BranchSummary => Deserialize::deserialize(fields).map(Self::BranchSummary),
+        }
     }
-    Ok(match Written::deserialize(deserializer)? {
-        Written::Blocks(blocks) => blocks,
-        Written::Text(text) => vec![AssistantContent::Text { text }],
-    })
+}
+
+impl<'de> Deserialize<'de> for Message {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        tagged::object(deserializer)
+    }
 }
 
 impl Message {

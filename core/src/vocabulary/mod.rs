@@ -9,12 +9,14 @@ pub mod json;
 mod limits;
 mod message;
 mod outcome;
+pub(crate) mod tagged;
+pub(crate) mod size;
 mod usage;
 
 pub use content::{AssistantContent, Content, Image, ToolCall, ToolOutput};
 pub use error::{Error, ErrorCode, Result};
 pub use event::{AssistantMessageEvent, CompactionReason, CompactionResult, Event, QueueState, RunningTool};
-pub use input::{Cleared, Disposition, Input, QueueMode, QueueName, StreamingBehavior};
+pub use input::{Cleared, Disposition, Input, Notice, QueueMode, QueueName, StreamingBehavior};
 pub use limits::Limits;
 pub use message::{
     AssistantMessage, BranchSummaryMessage, CompactionSummaryMessage, CustomMessage, Message, StopReason,

@@ -1,0 +1,232 @@
+//! Turns one line of the file into what it means for a session.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Error, Value};
+
+use super::format::{self, ENTRY_NESTING, RECORD_VERSION};
+use super::pi_message::PiMessage;
+use super::{Change, Queued};
+use crate::vocabulary::{BranchSummaryMessage, CompactionSummaryMessage, Content, CustomMessage, Message, Usage, json};
+
+pub struct Entry {
+    pub id: String,
+    pub parent: Option<String>,
+    pub effect: Effect,
+    /// What the entry cost, unless its change already says so.
+    pub spent: Option<Usage>,
+}
+
+pub enum Effect {
+    None,
+    /// The `first_kept` of a compaction is as written: it may name any entry.
+    Change(Change),
+    /// Replaces the content of an earlier message, or with no content leaves that message out.
+    ContextEdit {
+        target: String,
+        content: Option<Value>,
+    },
+}
+
+pub enum Unreadable {
+    /// No entry at all, such as what a torn write leaves.
+    Junk,
+    /// An entry that matters and cannot be understood.
+    Invalid(Error),
+}
+
+pub fn entry(line: &[u8]) -> Result<Entry, Unreadable> {
+    let fields = match parse::<Fields>(line) {
+        Ok(fields) => fields,
+        Err(fault) => unusual(line, fault)?,
+    };
+    fields.into_entry(line).map_err(Unreadable::Invalid)
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+    json::parse_nested(json, ENTRY_NESTING)
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Message,
+    CustomMessage,
+    Custom,
+    Compaction,
+    BranchSummary,
+    ContextEdit,
+    Usage,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// The fields of all kinds of entry side by side, so that a line is read once, in whatever order it has them.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Fields {
+    r#type: Kind,
+    id: String,
+    parent_id: Option<String>,
+    timestamp: Option<String>,
+    message: Option<PiMessage>,
+    custom_type: Option<String>,
+    data: Option<Box<RawValue>>,
+    content: Option<Blocks>,
+    display: Option<bool>,
+    details: Option<Value>,
+    message_id: Option<String>,
+    summary: Option<String>,
+    first_kept_entry_id: Option<String>,
+    tokens_before: Option<u64>,
+    from_id: Option<String>,
+    usage: Option<Usage>,
+    target_id: Option<String>,
+    replacement: Option<Replacement>,
+}
+
+struct Blocks(Vec<Content>);
+
+impl<'de> Deserialize<'de> for Blocks {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Content::list(deserializer).map(Self)
+    }
+}
+
+#[derive(Deserialize)]
+struct Replacement {
+    content: Value,
+}
+
+/// The slow path, for a line that does not fit [`Fields`].
+fn unusual(line: &[u8], fault: Error) -> Result<Fields, Unreadable> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Link {
+        r#type: Kind,
+        id: String,
+        parent_id: Option<String>,
+    }
+    let Link { r#type, id, parent_id } = parse(line).map_err(|_| Unreadable::Junk)?;
+    let mended = match r#type {
+        // An unknown kind may use the same field names for other things.
+        Kind::Other => Some(Fields { id, parent_id, ..Fields::default() }),
+        Kind::Message => with_empty_content(line),
+        _ => None,
+    };
+    mended.ok_or(Unreadable::Invalid(fault))
+}
+
+/// Pi reads a message whose content is null or absent as an empty one.
+fn with_empty_content(line: &[u8]) -> Option<Fields> {
+    let mut entry: Value = parse(line).ok()?;
+    let content = entry.get_mut("message")?.as_object_mut()?.entry("content").or_insert(Value::Null);
+    content.as_null()?;
+    *content = Value::Array(Vec::new());
+    Fields::deserialize(entry).ok()
+}
+
+fn required<T>(field: Option<T>, name: &'static str) -> Result<T, Error> {
+    field.ok_or_else(|| Error::missing_field(name))
+}
+
+impl Fields {
+    fn into_entry(self, line: &[u8]) -> Result<Entry, Error> {
+        let time = || {
+            let time = self.timestamp.as_deref().and_then(|text| text.parse::<Timestamp>().ok());
+            time.and_then(|time| time.as_millisecond().try_into().ok()).unwrap_or(0)
+        };
+        let append = |message| Effect::Change(Change::Append { entry: self.id.clone(), message: Arc::new(message) });
+        let mut spent = None;
+        let effect = match self.r#type {
+            Kind::Message => {
+                let PiMessage(message) = required(self.message, "message")?;
+                if let Some(Message::ToolResult(_)) = message {
+                    spent = tool_usage(line);
+                }
+                message.map_or(Effect::None, append)
+            }
+            Kind::CustomMessage => append(Message::Custom(CustomMessage {
+                id: self.message_id,
+                custom_type: required(self.custom_type, "customType")?,
+                content: self.content.map_or_else(Vec::new, |blocks| blocks.0),
+                display: self.display.unwrap_or(false),
+                details: self.details,
+                timestamp: time(),
+            })),
+            Kind::Custom => match self.custom_type.filter(|name| name.starts_with(format::PREFIX)) {
+                Some(name) => Effect::Change(record(&name, required(self.data, "data")?.get().as_bytes())?),
+                None => Effect::None,
+            },
+            Kind::Compaction => Effect::Change(Change::Compact {
+                entry: self.id.clone(),
+                summary: Arc::new(Message::CompactionSummary(CompactionSummaryMessage {
+                    summary: required(self.summary, "summary")?,
+                    tokens_before: self.tokens_before.unwrap_or(0),
+                    timestamp: time(),
+                })),
+                first_kept: self.first_kept_entry_id,
+                usage: self.usage.unwrap_or_default(),
+            }),
+            Kind::BranchSummary => {
+                spent = self.usage;
+                self.summary.filter(|summary| !summary.is_empty()).map_or(Effect::None, |summary| {
+                    let (from_id, timestamp) = (self.from_id, time());
+                    append(Message::BranchSummary(BranchSummaryMessage { summary, from_id, timestamp }))
+                })
+            }
+            Kind::ContextEdit => Effect::ContextEdit {
+                target: required(self.target_id, "targetId")?,
+                content: self.replacement.map(|replacement| replacement.content),
+            },
+            Kind::Usage => {
+                spent = self.usage;
+                Effect::None
+            }
+            Kind::Other => Effect::None,
+        };
+        Ok(Entry { id: self.id, parent: self.parent_id, effect, spent })
+    }
+}
+
+/// What a tool of Pi's spent on models of its own. Few results have it, so few are parsed twice.
+fn tool_usage(line: &[u8]) -> Option<Usage> {
+    #[derive(Deserialize)]
+    struct Line {
+        message: Spent,
+    }
+    #[derive(Deserialize)]
+    struct Spent {
+        usage: Usage,
+    }
+    memchr::memmem::find(line, br#""usage""#)?;
+    parse::<Line>(line).ok().map(|line| line.message.usage)
+}
+
+/// Reads one of our own entries.
+fn record(custom_type: &str, data: &[u8]) -> Result<Change, Error> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    let Versioned { version } = parse(data)?;
+    let newer = || Error::custom(format!("a newer midrun wrote it ({custom_type}, version {version}); upgrade midrun"));
+    match custom_type {
+        _ if version > RECORD_VERSION => Err(newer()),
+        format::ACCEPT => parse(data).map(|format::Accept { id, queue, text, images, notice, before, receipt }| {
+            Change::Accept { message: Queued { id, text, images: images.into_owned(), notice }, queue, before, receipt }
+        }),
+        format::HANDLED => parse(data).map(|format::Handled { id }| Change::Handled { id }),
+        format::EDIT => parse(data).map(|format::Edit { id, text }| Change::Edit { id, text }),
+        format::MOVE => parse(data).map(|format::Move { id, queue, before }| Change::Move { id, queue, before }),
+        format::REMOVE => parse(data).map(|format::Remove { ids }| Change::Remove { ids }),
+        format::MODE => parse(data).map(|format::Mode { queue, mode }| Change::Mode { queue, mode }),
+        format::RESULT => parse(data).map(|format::EarlyResult { message }| Change::EarlyResult { message }),
+        _ => Err(newer()),
+    }
+}

@@ -1,0 +1,72 @@
+//! The message of a `message` entry. Pi has more roles than a midrun transcript.
+
+use serde::de::IgnoredAny;
+use serde::de::value::StrDeserializer;
+use serde::{Deserialize, Deserializer};
+
+use crate::vocabulary::tagged::{self, Tagged};
+use crate::vocabulary::{Content, CustomMessage, Message};
+
+/// `None` for a message that stays out of the transcript: Pi's system prompt, or an unknown role.
+pub struct PiMessage(pub Option<Message>);
+
+impl Tagged for PiMessage {
+    const TAG: &str = "role";
+    type Kind = String;
+
+    fn read<'de, D: Deserializer<'de>>(role: String, fields: D) -> Result<Self, D::Error> {
+        let message = match Deserialize::deserialize(StrDeserializer::<D::Error>::new(&role)) {
+            Ok(role) => Some(Message::read(role, fields)?),
+            Err(_) if role == "bashExecution" => ShellCommand::deserialize(fields)?.into_message(),
+            Err(_) => IgnoredAny::deserialize(fields).map(|_| None)?,
+        };
+        Ok(Self(message))
+    }
+}
+
+impl<'de> Deserialize<'de> for PiMessage {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        tagged::object(deserializer)
+    }
+}
+
+/// A command that the user ran from Pi's editor.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ShellCommand {
+    command: String,
+    output: String,
+    exit_code: Option<i64>,
+    cancelled: bool,
+    truncated: bool,
+    full_output_path: Option<String>,
+    exclude_from_context: bool,
+    timestamp: u64,
+}
+
+impl ShellCommand {
+    fn into_message(self) -> Option<Message> {
+        if self.exclude_from_context {
+            return None;
+        }
+        let mut text = format!("The user ran a shell command.\n$ {}\n{}", self.command, self.output.trim_end());
+        match self.exit_code {
+            _ if self.cancelled => text += "\n[stopped before it ended]",
+            Some(code) if code != 0 => text += &format!("\n[exit status {code}]"),
+            _ => {}
+        }
+        match self.full_output_path {
+            Some(path) if self.truncated => text += &format!("\n[part of the output; all of it is in {path}]"),
+            None if self.truncated => text += "\n[part of the output]",
+            _ => {}
+        }
+        Some(Message::Custom(CustomMessage {
+            id: None,
+            custom_type: "bashExecution".into(),
+            content: vec![Content::text(text)],
+            display: true,
+            details: None,
+            timestamp: self.timestamp,
+        }))
+    }
+}
