@@ -84,19 +84,20 @@ fn split<'a>(path: &Path, text: &'a str) -> Result<(HashMap<Rc<str>, Field>, &'a
     let (.., closing) = lines
         .find(|(line, ..)| *line == "---")
         .ok_or_else(|| invalid(path, number, "the front matter that starts here has no closing `---`"))?;
-    let fields = fields(&text[opening.end..closing.start])
-        .map_err(|(line, reason)| invalid(path, number + line, format!("bad front matter: {reason}")))?;
+    let fields = fields(&text[opening.end..closing.start], number)
+        .map_err(|(line, reason)| invalid(path, line, format!("bad front matter: {reason}")))?;
     Ok((fields, &text[closing.end..]))
 }
 
 /// Reads the top-level fields from the parser's events. No tree is built, so aliases cannot multiply anything.
-fn fields(yaml: &str) -> Result<HashMap<Rc<str>, Field>, (usize, String)> {
+fn fields(yaml: &str, lines_above: usize) -> Result<HashMap<Rc<str>, Field>, (usize, String)> {
     let mut parser = Parser::new_from_str(yaml);
     let (mut fields, mut anchors) = (HashMap::new(), HashMap::new());
     let (mut depth, mut key) = (0, None::<Field>);
     loop {
-        let (event, at) = parser.next_token().map_err(|fault| (fault.marker().line(), fault.info().to_owned()))?;
-        let (line, level) = (at.line(), depth);
+        let (event, at) =
+            parser.next_token().map_err(|fault| (lines_above + fault.marker().line(), fault.info().to_owned()))?;
+        let (line, level) = (lines_above + at.line(), depth);
         let text: Option<Rc<str>> = match event {
             Event::StreamEnd => return Ok(fields),
             Event::Scalar(..) | Event::SequenceStart(..) if depth == 0 => {
@@ -119,7 +120,7 @@ fn fields(yaml: &str) -> Result<HashMap<Rc<str>, Field>, (usize, String)> {
                 anchors.insert(anchor, text.clone());
                 Some(text)
             }
-            // As a key it could name no field of ours in a sane file, and hashing it again and again would be slow.
+            // Only values are resolved: as a key, one long text would be hashed again at each use.
             Event::Alias(anchor) => key.as_ref().and(anchors.get(&anchor).cloned()),
             _ => continue,
         };

@@ -5,6 +5,8 @@ mod discover;
 mod document;
 mod skill;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -8,6 +8,8 @@ mod format;
 mod log;
 mod pi_message;
 mod read;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::path::Path;
