@@ -1,0 +1,142 @@
+//! A model behind an HTTP API, as users describe it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::vocabulary::{Cost, Error, ErrorCode, Result, Usage};
+
+/// A model behind an HTTP API. It needs `id`, and either a preset as `provider`, or `api` and `baseUrl`.
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Endpoint {
+    pub id: String,
+    /// A preset, which fills in what is left out. Beside `api` and `baseUrl` it is only a label.
+    pub provider: Option<String>,
+    pub api: Option<Api>,
+    pub base_url: Option<String>,
+    pub api_key: Option<String>,
+    /// Sent with each request, in place of midrun's own of the same name.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// In tokens. Without it, compaction waits for the provider's overflow error.
+    pub context_window: Option<u64>,
+    /// The most tokens of one reply, thinking included.
+    pub max_tokens: Option<u64>,
+    /// The name under which Chat Completions gets `maxTokens`.
+    pub max_tokens_field: Option<MaxTokensField>,
+    pub temperature: Option<f64>,
+    /// Merged into each request. A null removes the field.
+    #[serde(default)]
+    pub extra_body: Map<String, Value>,
+    pub cost: Option<Prices>,
+    pub prompt_cache: Option<PromptCache>,
+    /// How Anthropic Messages is asked to think. By default the model's id decides.
+    pub thinking_mode: Option<ThinkingMode>,
+    /// False for a model that reads only text: it gets a note in place of each image.
+    pub images: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Api {
+    #[serde(rename = "openai-completions")]
+    OpenAiCompletions,
+    #[serde(rename = "anthropic-messages")]
+    AnthropicMessages,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MaxTokensField {
+    MaxTokens,
+    MaxCompletionTokens,
+}
+
+/// How long the provider is asked to keep the prompt: not at all, five minutes, or an hour.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum PromptCache {
+    Off,
+    #[default]
+    Short,
+    Long,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ThinkingMode {
+    Adaptive,
+    Budget,
+}
+
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Prices {
+    pub input: f64,
+    pub output: f64,
+    /// By default, the price of input.
+    pub cache_read: Option<f64>,
+    /// By default, the price of input.
+    pub cache_write: Option<f64>,
+}
+
+impl Endpoint {
+    pub fn new(api: Api, base_url: impl Into<String>, id: impl Into<String>) -> Self {
+        Self { api: Some(api), base_url: Some(base_url.into()), id: id.into(), ..Self::default() }
+    }
+
+    pub(super) fn from_name(name: &str) -> Result<Self> {
+        let (provider, id) = name.split_once('/').ok_or_else(|| {
+            let message = format!("the model {name:?} must be written \"provider/id\", such as \"openai/gpt-5\"");
+            Error::new(ErrorCode::InvalidOptions, message)
+        })?;
+        Ok(Self { provider: Some(provider.into()), id: id.into(), ..Self::default() })
+    }
+
+    /// The provider that replies are credited to.
+    pub(super) fn label(&self) -> &str {
+        self.provider.as_deref().unwrap_or("custom")
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A URL can hold credentials before its host and in its query.
+        let base_url = self.base_url.as_deref().and_then(|url| url.split('?').next()?.rsplit('@').next());
+        formatter
+            .debug_struct("Endpoint")
+            .field("id", &self.id)
+            .field("provider", &self.provider)
+            .field("api", &self.api)
+            .field("base_url", &base_url)
+            .field("api_key", &self.api_key.as_ref().map(|_| "[redacted]"))
+            .field("headers", &self.headers.keys())
+            .field("context_window", &self.context_window)
+            .field("max_tokens", &self.max_tokens)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Api {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OpenAiCompletions => "openai-completions",
+            Self::AnthropicMessages => "anthropic-messages",
+        }
+    }
+}
+
+impl Prices {
+    pub(super) fn of(&self, usage: &Usage) -> Cost {
+        let dollars = |tokens: u64, price: f64| tokens as f64 * price / 1e6;
+        let input = dollars(usage.input, self.input);
+        let output = dollars(usage.output, self.output);
+        let cache_read = dollars(usage.cache_read, self.cache_read.unwrap_or(self.input));
+        let cache_write = dollars(usage.cache_write, self.cache_write.unwrap_or(self.input));
+        Cost { input, output, cache_read, cache_write, total: input + output + cache_read + cache_write }
+    }
+}

@@ -1,0 +1,131 @@
+//! The parts of a Chat Completions chunk that matter. A text chunk allocates nothing but its text.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::vocabulary::Usage;
+
+#[derive(Deserialize)]
+pub(super) struct Chunk<C> {
+    pub choices: Option<First<C>>,
+    pub usage: Option<Box<Counts>>,
+    pub x_groq: Option<Box<Groq>>,
+    pub error: Option<IgnoredAny>,
+}
+
+/// Read from the first chunks only.
+#[derive(Deserialize)]
+pub(super) struct Identity {
+    pub id: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Choice {
+    pub delta: Option<Piece>,
+    pub finish_reason: Option<String>,
+}
+
+/// The choice of a reply that was not streamed.
+#[derive(Deserialize)]
+pub(super) struct WholeChoice {
+    message: Option<Piece>,
+    finish_reason: Option<String>,
+}
+
+impl From<WholeChoice> for Choice {
+    fn from(WholeChoice { message: mut delta, finish_reason }: WholeChoice) -> Self {
+        for (index, call) in delta.iter_mut().flat_map(|piece| piece.tool_calls.iter_mut().flatten()).enumerate() {
+            call.index = Some(index as i64);
+        }
+        Self { delta, finish_reason }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Piece {
+    /// A string, or from Mistral a list of parts.
+    pub content: Option<Value>,
+    pub refusal: Option<String>,
+    pub reasoning_content: Option<String>,
+    pub reasoning: Option<String>,
+    pub reasoning_details: Option<Vec<Value>>,
+    pub tool_calls: Option<Vec<CallPiece>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct CallPiece {
+    pub index: Option<i64>,
+    pub id: Option<String>,
+    pub function: Option<Function>,
+    pub extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Function {
+    pub name: Option<String>,
+    /// JSON text, or from some servers the object itself.
+    pub arguments: Option<Value>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Groq {
+    pub usage: Option<Box<Counts>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Counts {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
+    prompt_tokens_details: Option<CacheCounts>,
+    prompt_cache_hit_tokens: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+struct CacheCounts {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+}
+
+impl From<Counts> for Usage {
+    fn from(counts: Counts) -> Self {
+        let cache = counts.prompt_tokens_details.unwrap_or_default();
+        let read = cache.cached_tokens.or(counts.prompt_cache_hit_tokens).unwrap_or(0);
+        let written = cache.cache_write_tokens.unwrap_or(0);
+        let prompt = counts.prompt_tokens.unwrap_or(0);
+        // xAI counts reasoning only in the total.
+        let beyond_prompt =
+            counts.total_tokens.zip(counts.prompt_tokens).map(|(all, prompt)| all.saturating_sub(prompt));
+        let output = counts.completion_tokens.max(beyond_prompt).unwrap_or(0);
+        Self::new(prompt.saturating_sub(read).saturating_sub(written), output, read, written)
+    }
+}
+
+/// The first item of a list.
+pub(super) struct First<T>(pub Option<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for First<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct List<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
+            type Value = First<T>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("a list")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<First<T>, A::Error> {
+                let first = items.next_element()?;
+                while first.is_some() && items.next_element::<IgnoredAny>()?.is_some() {}
+                Ok(First(first))
+            }
+        }
+
+        deserializer.deserialize_seq(List(PhantomData))
+    }
+}

@@ -1,0 +1,148 @@
+//! What users write as `model`.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::anthropic::Anthropic;
+use super::openai::OpenAi;
+use super::target::{Environment, Target, process_environment};
+use super::wire::Adapter;
+use super::{Api, Endpoint, Model, Script, ScriptedModel};
+use crate::vocabulary::{Error, ErrorCode, Result, json};
+
+const VARIABLE: &str = "MIDRUN_MODEL";
+
+#[derive(Clone)]
+pub enum ModelSpec {
+    /// `provider/id`, where the provider is a preset. The id may contain slashes.
+    Name(String),
+    Endpoint(Box<Endpoint>),
+    Scripted(ScriptedModel),
+    Custom(Arc<dyn Model>),
+}
+
+impl ModelSpec {
+    /// Checks the description and finds the key. `None` stands for `MIDRUN_MODEL`. Nothing is opened or started.
+    pub fn resolve(spec: Option<&Self>) -> Result<Arc<dyn Model>> {
+        match spec {
+            None => Self::resolve(Some(&Self::from_env()?)),
+            Some(Self::Name(name)) => adapter(&Endpoint::from_name(name)?),
+            Some(Self::Endpoint(endpoint)) => adapter(endpoint),
+            Some(Self::Scripted(model)) => Ok(Arc::new(model.clone())),
+            Some(Self::Custom(model)) => Ok(model.clone()),
+        }
+    }
+
+    /// Reads `MIDRUN_MODEL`: a name, or the JSON of an endpoint or a script.
+    pub fn from_env() -> Result<Self> {
+        Self::from_variable(&process_environment)
+    }
+
+    fn from_variable(environment: Environment) -> Result<Self> {
+        let invalid = |message| Error::new(ErrorCode::InvalidOptions, message);
+        match environment(VARIABLE) {
+            None => {
+                Err(invalid(format!("no model: pass the option model, such as \"openai/gpt-5\", or set {VARIABLE}")))
+            }
+            Some(text) if text.starts_with('{') => {
+                json::parse(text.as_bytes()).map_err(|fault| invalid(format!("{VARIABLE}: {fault}")))
+            }
+            Some(name) => Ok(Self::Name(name)),
+        }
+    }
+
+    /// Another model: on the same endpoint if `provider` is this one's own, and otherwise on that preset.
+    pub fn switched(&self, provider: &str, id: &str) -> Self {
+        match self {
+            Self::Endpoint(endpoint) if endpoint.label() == provider => {
+                Endpoint { id: id.into(), ..Endpoint::clone(endpoint) }.into()
+            }
+            _ => Self::Name(format!("{provider}/{id}")),
+        }
+    }
+}
+
+fn adapter(endpoint: &Endpoint) -> Result<Arc<dyn Model>> {
+    let target = Target::new(endpoint, &process_environment)?;
+    Ok(match target.api {
+        Api::OpenAiCompletions => Arc::new(Adapter::<OpenAi>::new(target)),
+        Api::AnthropicMessages => Arc::new(Adapter::<Anthropic>::new(target)),
+    })
+}
+
+impl<'de> Deserialize<'de> for ModelSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let code = ErrorCode::InvalidOptions;
+        let spec = match Value::deserialize(deserializer)? {
+            Value::String(name) => Ok(Self::Name(name)),
+            script if script.get("replies").is_some() => {
+                json::convert(script, code).map(|script| ScriptedModel::from_script(script).into())
+            }
+            // The usual message would quote the string, which is likely to be a credential.
+            endpoint if endpoint["headers"].is_string() => Err(Error::new(code, "headers: expected names and values")),
+            endpoint @ Value::Object(_) => json::convert(endpoint, code).map(Self::Endpoint),
+            _ => Err(Error::new(code, "expected \"provider/id\", an endpoint, or a script with replies")),
+        };
+        spec.map_err(D::Error::custom)
+    }
+}
+
+impl JsonSchema for ModelSpec {
+    fn schema_name() -> Cow<'static, str> {
+        "ModelSpec".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "\"provider/id\", an endpoint, or a script.",
+            "anyOf": [{"type": "string"}, generator.subschema_for::<Endpoint>(), generator.subschema_for::<Script>()],
+        })
+    }
+}
+
+impl fmt::Debug for ModelSpec {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(formatter),
+            Self::Endpoint(endpoint) => endpoint.fmt(formatter),
+            Self::Scripted(model) => model.fmt(formatter),
+            Self::Custom(model) => formatter.debug_tuple("Custom").field(&model.info().id).finish(),
+        }
+    }
+}
+
+impl From<&str> for ModelSpec {
+    fn from(name: &str) -> Self {
+        Self::Name(name.into())
+    }
+}
+
+impl From<String> for ModelSpec {
+    fn from(name: String) -> Self {
+        Self::Name(name)
+    }
+}
+
+impl From<Endpoint> for ModelSpec {
+    fn from(endpoint: Endpoint) -> Self {
+        Self::Endpoint(Box::new(endpoint))
+    }
+}
+
+impl From<ScriptedModel> for ModelSpec {
+    fn from(model: ScriptedModel) -> Self {
+        Self::Scripted(model)
+    }
+}
+
+impl From<Arc<dyn Model>> for ModelSpec {
+    fn from(model: Arc<dyn Model>) -> Self {
+        Self::Custom(model)
+    }
+}

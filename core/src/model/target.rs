@@ -1,0 +1,204 @@
+//! An endpoint after checking: its URL, headers and settings, prepared once for all requests.
+
+use reqwest::Url;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use serde_json::{Map, Value};
+
+use super::presets::{ANTHROPIC_TOKEN, COMPATIBLE, PRESETS, Preset, Quirks};
+use super::secrets::Secrets;
+use super::{Api, Endpoint, ModelInfo, Prices, PromptCache, ThinkingMode};
+use crate::vocabulary::{Error, ErrorCode, Result};
+
+/// Gives a variable's trimmed value, unless that is empty.
+pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub(super) fn process_environment(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub(super) struct Target {
+    pub api: Api,
+    pub info: ModelInfo,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub secrets: Secrets,
+    pub quirks: Quirks,
+    pub temperature: Option<f64>,
+    pub extra_body: Map<String, Value>,
+    pub prices: Option<Prices>,
+    pub prompt_cache: PromptCache,
+    pub thinking_mode: Option<ThinkingMode>,
+    pub images: bool,
+}
+
+impl Target {
+    pub fn new(endpoint: &Endpoint, environment: Environment) -> Result<Self> {
+        check_settings(endpoint)?;
+        let Location { api, base_url, preset, at_home } = locate(endpoint, environment)?;
+        let mut url = parse_base(&base_url)?;
+        let info = ModelInfo {
+            id: endpoint.id.clone(),
+            api: api.name().into(),
+            provider: endpoint.label().into(),
+            base_url: Some(without_query(&url).trim_end_matches('/').into()),
+            context_window: endpoint.context_window,
+            max_tokens: endpoint.max_tokens,
+        };
+        let base_path = url.path().trim_end_matches('/');
+        url.set_path(&match api {
+            Api::OpenAiCompletions => format!("{base_path}/chat/completions"),
+            Api::AnthropicMessages => format!("{}/v1/messages", base_path.strip_suffix("/v1").unwrap_or(base_path)),
+        });
+
+        let mut secrets = Secrets::default();
+        secrets.add_query(&url);
+        let headers = headers(endpoint, api, preset.filter(|_| at_home), environment, &mut secrets)?;
+        let mut quirks = preset.map_or(COMPATIBLE, |preset| preset.quirks);
+        quirks.max_tokens_field = endpoint.max_tokens_field.unwrap_or(quirks.max_tokens_field);
+        // Mistral's chat templates check ids wherever its models are served.
+        let id = endpoint.id.to_ascii_lowercase();
+        quirks.short_call_ids |= ["mistral", "mixtral", "ministral", "magistral", "codestral", "devstral"]
+            .iter()
+            .any(|family| id.contains(family));
+        Ok(Self {
+            api,
+            info,
+            url,
+            headers,
+            secrets,
+            quirks,
+            temperature: endpoint.temperature,
+            extra_body: endpoint.extra_body.clone(),
+            prices: endpoint.cost,
+            prompt_cache: endpoint.prompt_cache.unwrap_or_default(),
+            thinking_mode: endpoint.thinking_mode,
+            images: endpoint.images.unwrap_or(true),
+        })
+    }
+}
+
+/// A URL as errors show it.
+pub(super) fn without_query(url: &Url) -> String {
+    url.origin().ascii_serialization() + url.path()
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorCode::InvalidOptions, message)
+}
+
+fn check_settings(endpoint: &Endpoint) -> Result<()> {
+    let Prices { input, output, cache_read, cache_write } = endpoint.cost.unwrap_or_default();
+    let bad_amount = |amount: Option<f64>| amount.is_some_and(|amount| !amount.is_finite() || amount < 0.0);
+    let faults = [
+        (endpoint.id.trim().is_empty(), "model.id is empty"),
+        (endpoint.context_window == Some(0), "model.contextWindow must be above 0"),
+        (endpoint.max_tokens == Some(0), "model.maxTokens must be above 0"),
+        (bad_amount(endpoint.temperature), "model.temperature must be 0 or more"),
+        (
+            [Some(input), Some(output), cache_read, cache_write].into_iter().any(bad_amount),
+            "model.cost must be 0 or more",
+        ),
+    ];
+    if let Some((_, message)) = faults.into_iter().find(|(found, _)| *found) {
+        return Err(invalid(message));
+    }
+    match ["messages", "system", "tools"].into_iter().find(|field| endpoint.extra_body.contains_key(*field)) {
+        Some(field) => Err(invalid(format!("model.extraBody cannot set {field}, which comes from the session"))),
+        None => Ok(()),
+    }
+}
+
+struct Location {
+    api: Api,
+    base_url: String,
+    preset: Option<&'static Preset>,
+    /// Whether the URL is the preset's own, so that its variables may be sent there.
+    at_home: bool,
+}
+
+fn locate(endpoint: &Endpoint, environment: Environment) -> Result<Location> {
+    let given_url = endpoint.base_url.as_deref().map(str::trim);
+    if let (Some(api), Some(base_url)) = (endpoint.api, given_url) {
+        let preset = PRESETS.iter().find(|preset| preset.api == api && preset.is_at(base_url));
+        return Ok(Location { api, base_url: base_url.into(), preset, at_home: true });
+    }
+    let name = endpoint.provider.as_deref().ok_or_else(|| invalid("model needs provider, or both api and baseUrl"))?;
+    let preset = Preset::named(name)?;
+    if endpoint.api.is_some_and(|api| api != preset.api) {
+        return Err(invalid(format!("{name} speaks {}: another model.api needs a baseUrl", preset.api.name())));
+    }
+    let base_url = given_url.map(String::from).or_else(|| environment(preset.base_url_variable?));
+    Ok(Location {
+        api: preset.api,
+        base_url: base_url.unwrap_or_else(|| preset.base_url.into()),
+        preset: Some(preset),
+        at_home: given_url.is_none_or(|url| preset.is_at(url)),
+    })
+}
+
+/// Its errors do not quote the URL, which may hold a credential.
+fn parse_base(base_url: &str) -> Result<Url> {
+    let fault = |why: &str| invalid(format!("the model's baseUrl {why}"));
+    if !["http://", "https://"].iter().any(|scheme| base_url.to_ascii_lowercase().starts_with(scheme)) {
+        return Err(fault("must start with http:// or https://"));
+    }
+    let url = Url::parse(base_url).map_err(|cause| fault(&format!("is not a URL: {cause}")))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(fault("cannot hold a user name or password: use apiKey or headers"));
+    }
+    Ok(url)
+}
+
+fn headers(
+    endpoint: &Endpoint,
+    api: Api,
+    home: Option<&Preset>,
+    environment: Environment,
+    secrets: &mut Secrets,
+) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(USER_AGENT, HeaderValue::from_static(concat!("midrun/", env!("CARGO_PKG_VERSION"))));
+    if api == Api::AnthropicMessages {
+        // Later versions refuse `temperature`, and compatible servers know this one.
+        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    }
+    let mut set = |name: &str, value: &str, source: &str| {
+        let name = HeaderName::try_from(name).map_err(|_| invalid(format!("{source} has a name that HTTP forbids")))?;
+        let mut header = HeaderValue::from_str(value.trim())
+            .map_err(|_| invalid(format!("{source} has a character that the header {name} cannot carry")))?;
+        header.set_sensitive(secrets.add_header(name.as_str(), value.trim()));
+        headers.insert(name, header);
+        Ok::<(), Error>(())
+    };
+    if let Some((source, key)) = key(endpoint, home, environment)? {
+        match api {
+            Api::AnthropicMessages if source != ANTHROPIC_TOKEN => set("x-api-key", &key, source)?,
+            _ => set(AUTHORIZATION.as_str(), &format!("Bearer {key}"), source)?,
+        }
+    }
+    for (name, variable) in home.map_or(&[][..], |preset| preset.header_variables) {
+        if let Some(value) = environment(variable) {
+            set(name, &value, variable)?;
+        }
+    }
+    for (name, value) in &endpoint.headers {
+        set(name, value, "model.headers")?;
+    }
+    Ok(headers)
+}
+
+/// The key, after the name of the place that it came from.
+fn key(endpoint: &Endpoint, home: Option<&Preset>, environment: Environment) -> Result<Option<(&'static str, String)>> {
+    if let Some(key) = endpoint.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty()) {
+        return Ok(Some(("model.apiKey", key.into())));
+    }
+    let is_credential = |name: &String| ["authorization", "x-api-key"].iter().any(|own| name.eq_ignore_ascii_case(own));
+    let Some(preset) = home.filter(|_| !endpoint.headers.keys().any(is_credential)) else { return Ok(None) };
+    let found = preset.key_variables.iter().find_map(|&variable| Some((variable, environment(variable)?)));
+    if found.is_none() && preset.needs_key {
+        let message = format!("no key for {}: set {}, or pass apiKey", preset.name, preset.key_variables.join(" or "));
+        return Err(Error::new(ErrorCode::MissingKey, message));
+    }
+    Ok(found)
+}

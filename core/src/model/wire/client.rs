@@ -1,0 +1,55 @@
+//! The process's HTTP clients, each built at its first use. All sessions share their connections.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use once_cell::sync::OnceCell;
+use reqwest::{Client, Url, redirect};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+
+use crate::vocabulary::{Error, ErrorCode, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Indexed by whether the URL is https, then by whether it is on this machine.
+static CLIENTS: [[OnceCell<Client>; 2]; 2] = [const { [const { OnceCell::new() }; 2] }; 2];
+
+pub(super) fn client_for(url: &Url) -> Result<&'static Client> {
+    let (secure, local) = (url.scheme() == "https", is_loopback(url));
+    CLIENTS[usize::from(secure)][usize::from(local)].get_or_try_init(|| {
+        let tls =
+            tls(secure).map_err(|fault| Error::new(ErrorCode::Connection, format!("cannot set up TLS: {fault}")))?;
+        // A redirect would carry custom headers, and so the key, to another host.
+        let builder = Client::builder()
+            .tls_backend_preconfigured(tls)
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        let builder = if local { builder.no_proxy() } else { builder };
+        builder.build().map_err(|fault| Error::new(ErrorCode::Connection, format!("cannot set up HTTP: {fault}")))
+    })
+}
+
+/// The system's roots are slow to load and may be missing, so plain HTTP goes without.
+fn tls(with_roots: bool) -> Result<ClientConfig, rustls::Error> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is far quicker to build than aws-lc")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder = if with_roots {
+        builder.with_platform_verifier()?
+    } else {
+        builder.with_root_certificates(RootCertStore::empty())
+    };
+    let mut config = builder.with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => host == "localhost" || host.ends_with(".localhost"),
+    }
+}
