@@ -202,3 +202,73 @@ fn key(endpoint: &Endpoint, home: Option<&Preset>, environment: Environment) -> 
     }
     Ok(found)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Builds a target without sending anything. Each variable that is set has its own name as its value.
+    fn target(endpoint: Value, set: &[&str]) -> Result<Target> {
+        Target::new(&serde_json::from_value(endpoint).unwrap(), &|name| set.contains(&name).then(|| name.into()))
+    }
+
+    #[test]
+    fn each_preset_has_its_url_and_its_key() {
+        for (name, url, variable) in [
+            ("openai", "https://api.openai.com/v1/chat/completions", "OPENAI_API_KEY"),
+            ("anthropic", "https://api.anthropic.com/v1/messages", "ANTHROPIC_AUTH_TOKEN"),
+            ("openrouter", "https://openrouter.ai/api/v1/chat/completions", "OPENROUTER_API_KEY"),
+            ("groq", "https://api.groq.com/openai/v1/chat/completions", "GROQ_API_KEY"),
+            ("deepseek", "https://api.deepseek.com/chat/completions", "DEEPSEEK_API_KEY"),
+            ("mistral", "https://api.mistral.ai/v1/chat/completions", "MISTRAL_API_KEY"),
+            ("xai", "https://api.x.ai/v1/chat/completions", "XAI_API_KEY"),
+            (
+                "gemini-compat",
+                "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions",
+                "GEMINI_API_KEY",
+            ),
+        ] {
+            let endpoint = json!({"provider": name, "id": "m"});
+            let found = target(endpoint.clone(), &[variable]).unwrap();
+            assert_eq!(found.url.as_str(), url);
+            assert_eq!(found.headers[AUTHORIZATION], format!("Bearer {variable}"));
+            let error = target(endpoint, &[]).err().unwrap();
+            assert!(error.code == ErrorCode::MissingKey && error.message.contains(variable));
+        }
+        for name in ["ollama", "llama.cpp"] {
+            assert!(!target(json!({"provider": name, "id": "m"}), &[]).unwrap().headers.contains_key(AUTHORIZATION));
+        }
+    }
+
+    #[test]
+    fn variables_go_only_to_their_own_provider() {
+        let (own, other) = ("https://api.openai.com/v1/", "https://api.openai.com.example/v1");
+        for (endpoint, sent) in [
+            (json!({"id": "m", "provider": "openai"}), true),
+            (json!({"id": "m", "api": "openai-completions", "baseUrl": own}), true),
+            (json!({"id": "m", "provider": "openai", "baseUrl": other}), false),
+            (json!({"id": "m", "provider": "openai", "api": "openai-completions", "baseUrl": other}), false),
+            (json!({"id": "m", "provider": "ollama"}), false),
+        ] {
+            let headers = target(endpoint, &["OPENAI_API_KEY", "OPENAI_ORG_ID"]).unwrap().headers;
+            assert_eq!(
+                [AUTHORIZATION.as_str(), "openai-organization"].map(|name| headers.contains_key(name)),
+                [sent; 2]
+            );
+        }
+    }
+
+    #[test]
+    fn a_given_key_or_header_outranks_the_variables() {
+        let key = |mut endpoint: Value| {
+            endpoint["provider"] = "anthropic".into();
+            let headers = target(endpoint, &["ANTHROPIC_API_KEY", ANTHROPIC_TOKEN]).unwrap().headers;
+            headers.get("x-api-key").map(|key| key.to_str().unwrap().to_owned())
+        };
+        assert_eq!(key(json!({"id": "m"})).unwrap(), "ANTHROPIC_API_KEY");
+        assert_eq!(key(json!({"id": "m", "apiKey": " own\n"})).unwrap(), "own");
+        assert_eq!(key(json!({"id": "m", "headers": {"Authorization": "Bearer own"}})), None);
+    }
+}

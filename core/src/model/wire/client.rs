@@ -53,3 +53,17 @@ fn is_loopback(url: &Url) -> bool {
         Err(_) => host == "localhost" || host.ends_with(".localhost"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_machine_bypasses_the_proxy() {
+        let local = |host: &str| is_loopback(&Url::parse(&format!("http://{host}:1")).unwrap());
+        assert!(
+            ["LocalHost", "a.localhost", "127.0.0.2", "[::1]", "[::ffff:127.0.0.1]", "0.0.0.0"].into_iter().all(local)
+        );
+        assert!(!["localhost.example", "192.0.2.1", "127.0.0.1.example"].into_iter().any(local));
+    }
+}

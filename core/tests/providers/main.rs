@@ -1,0 +1,14 @@
+//! Both provider adapters, against servers on loopback.
+
+mod anthropic_requests;
+mod connections;
+#[cfg(target_os = "linux")]
+mod environment;
+mod failures;
+mod history;
+mod openai_requests;
+mod replies;
+mod scripted;
+mod server;
+mod specs;
+mod support;
