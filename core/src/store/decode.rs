@@ -1,9 +1,10 @@
 //! Turns one line of the file into what it means for a session.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
-use serde::de::{DeserializeOwned, Error as _};
+use memchr::memmem::Finder;
+use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Error, Value};
@@ -18,7 +19,7 @@ pub struct Entry {
     pub parent: Option<String>,
     pub effect: Effect,
     /// What the entry cost, unless its change already says so.
-    pub spent: Option<Usage>,
+    pub spent: Option<Box<Usage>>,
 }
 
 pub enum Effect {
@@ -32,23 +33,35 @@ pub enum Effect {
     },
 }
 
-pub enum Unreadable {
+pub enum Decoded {
+    Blank,
+    Entry(Entry),
     /// No entry at all, such as what a torn write leaves.
-    Junk,
+    Junk {
+        is_json: bool,
+    },
     /// An entry that matters and cannot be understood.
     Invalid(Error),
 }
 
-pub fn entry(line: &[u8]) -> Result<Entry, Unreadable> {
-    let fields = match parse::<Fields>(line) {
-        Ok(fields) => fields,
-        Err(fault) => unusual(line, fault)?,
+pub fn line(line: &[u8]) -> Decoded {
+    if line.is_empty() {
+        return Decoded::Blank;
+    }
+    let entry = match parse::<Fields>(line) {
+        Ok(fields) => fields.into_entry(line),
+        Err(fault) => match parse::<Link>(line) {
+            Ok(link) => unusual(link, line).ok_or(fault).and_then(|fields| fields.into_entry(line)),
+            Err(_) => return Decoded::Junk { is_json: parse::<IgnoredAny>(line).is_ok() },
+        },
     };
-    fields.into_entry(line).map_err(Unreadable::Invalid)
+    entry.map_or_else(Decoded::Invalid, Decoded::Entry)
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
-    json::parse_nested(json, ENTRY_NESTING)
+    // Checking the whole line for UTF-8 is faster than letting the parser check each short string.
+    let plain = str::from_utf8(json).ok().and_then(|text| serde_json::from_str(text).ok());
+    plain.map_or_else(|| json::parse_nested(json, ENTRY_NESTING), Ok)
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -79,15 +92,15 @@ struct Fields {
     data: Option<Box<RawValue>>,
     content: Option<Blocks>,
     display: Option<bool>,
-    details: Option<Value>,
+    details: Option<Box<Value>>,
     message_id: Option<String>,
     summary: Option<String>,
     first_kept_entry_id: Option<String>,
     tokens_before: Option<u64>,
     from_id: Option<String>,
-    usage: Option<Usage>,
+    usage: Option<Box<Usage>>,
     target_id: Option<String>,
-    replacement: Option<Replacement>,
+    replacement: Option<Box<Replacement>>,
 }
 
 struct Blocks(Vec<Content>);
@@ -103,23 +116,23 @@ struct Replacement {
     content: Value,
 }
 
-/// The slow path, for a line that does not fit [`Fields`].
-fn unusual(line: &[u8], fault: Error) -> Result<Fields, Unreadable> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Link {
-        r#type: Kind,
-        id: String,
-        parent_id: Option<String>,
-    }
-    let Link { r#type, id, parent_id } = parse(line).map_err(|_| Unreadable::Junk)?;
-    let mended = match r#type {
+/// What every entry has.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Link {
+    r#type: Kind,
+    id: String,
+    parent_id: Option<String>,
+}
+
+/// The slow path, for an entry that does not fit [`Fields`].
+fn unusual(Link { r#type, id, parent_id }: Link, line: &[u8]) -> Option<Fields> {
+    match r#type {
         // An unknown kind may use the same field names for other things.
         Kind::Other => Some(Fields { id, parent_id, ..Fields::default() }),
         Kind::Message => with_empty_content(line),
         _ => None,
-    };
-    mended.ok_or(Unreadable::Invalid(fault))
+    }
 }
 
 /// Pi reads a message whose content is null or absent as an empty one.
@@ -141,24 +154,24 @@ impl Fields {
             let time = self.timestamp.as_deref().and_then(|text| text.parse::<Timestamp>().ok());
             time.and_then(|time| time.as_millisecond().try_into().ok()).unwrap_or(0)
         };
-        let append = |message| Effect::Change(Change::Append { entry: self.id.clone(), message: Arc::new(message) });
+        let append = |message| Effect::Change(Change::Append { entry: self.id.clone(), message });
         let mut spent = None;
         let effect = match self.r#type {
             Kind::Message => {
                 let PiMessage(message) = required(self.message, "message")?;
-                if let Some(Message::ToolResult(_)) = message {
+                if let Some(Message::ToolResult(_)) = message.as_deref() {
                     spent = tool_usage(line);
                 }
                 message.map_or(Effect::None, append)
             }
-            Kind::CustomMessage => append(Message::Custom(CustomMessage {
+            Kind::CustomMessage => append(Arc::new(Message::Custom(CustomMessage {
                 id: self.message_id,
                 custom_type: required(self.custom_type, "customType")?,
                 content: self.content.map_or_else(Vec::new, |blocks| blocks.0),
                 display: self.display.unwrap_or(false),
-                details: self.details,
+                details: self.details.map(|details| *details),
                 timestamp: time(),
-            })),
+            }))),
             Kind::Custom => match self.custom_type.filter(|name| name.starts_with(format::PREFIX)) {
                 Some(name) => Effect::Change(record(&name, required(self.data, "data")?.get().as_bytes())?),
                 None => Effect::None,
@@ -171,13 +184,13 @@ impl Fields {
                     timestamp: time(),
                 })),
                 first_kept: self.first_kept_entry_id,
-                usage: self.usage.unwrap_or_default(),
+                usage: *self.usage.unwrap_or_default(),
             }),
             Kind::BranchSummary => {
                 spent = self.usage;
                 self.summary.filter(|summary| !summary.is_empty()).map_or(Effect::None, |summary| {
                     let (from_id, timestamp) = (self.from_id, time());
-                    append(Message::BranchSummary(BranchSummaryMessage { summary, from_id, timestamp }))
+                    append(Arc::new(Message::BranchSummary(BranchSummaryMessage { summary, from_id, timestamp })))
                 })
             }
             Kind::ContextEdit => Effect::ContextEdit {
@@ -195,16 +208,17 @@ impl Fields {
 }
 
 /// What a tool of Pi's spent on models of its own. Few results have it, so few are parsed twice.
-fn tool_usage(line: &[u8]) -> Option<Usage> {
+fn tool_usage(line: &[u8]) -> Option<Box<Usage>> {
     #[derive(Deserialize)]
     struct Line {
         message: Spent,
     }
     #[derive(Deserialize)]
     struct Spent {
-        usage: Usage,
+        usage: Box<Usage>,
     }
-    memchr::memmem::find(line, br#""usage""#)?;
+    static KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#""usage""#));
+    KEY.find(line)?;
     parse::<Line>(line).ok().map(|line| line.message.usage)
 }
 

@@ -45,7 +45,7 @@ pub fn open(path: &Path, sync: SyncMode, session_id: &str) -> Result<Opened> {
         }
         _ => failed("open", &path, fault),
     })?;
-    let found = read::read(BufReader::with_capacity(1 << 16, log.file())).map_err(|fault| match fault {
+    let found = read::read(BufReader::new(log.file())).map_err(|fault| match fault {
         Fault::Io(fault) => failed("read", &path, fault),
         Fault::Invalid { line, reason } => {
             Error::new(ErrorCode::InvalidFile, format!("{shown}, line {line}: {reason}"))

@@ -5,6 +5,7 @@ mod decode;
 mod encode;
 mod file;
 mod format;
+mod lines;
 mod log;
 mod pi_message;
 mod read;

@@ -1,5 +1,7 @@
 //! The message of a `message` entry. Pi has more roles than a midrun transcript.
 
+use std::sync::Arc;
+
 use serde::de::IgnoredAny;
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Deserializer};
@@ -8,7 +10,7 @@ use crate::vocabulary::tagged::{self, Tagged};
 use crate::vocabulary::{Content, CustomMessage, Message};
 
 /// `None` for a message that stays out of the transcript: Pi's system prompt, or an unknown role.
-pub struct PiMessage(pub Option<Message>);
+pub struct PiMessage(pub Option<Arc<Message>>);
 
 impl Tagged for PiMessage {
     const TAG: &str = "role";
@@ -16,8 +18,8 @@ impl Tagged for PiMessage {
 
     fn read<'de, D: Deserializer<'de>>(role: String, fields: D) -> Result<Self, D::Error> {
         let message = match Deserialize::deserialize(StrDeserializer::<D::Error>::new(&role)) {
-            Ok(role) => Some(Message::read(role, fields)?),
-            Err(_) if role == "bashExecution" => ShellCommand::deserialize(fields)?.into_message(),
+            Ok(role) => Some(Message::read(role, fields).map(Arc::new)?),
+            Err(_) if role == "bashExecution" => ShellCommand::deserialize(fields)?.into_message().map(Arc::new),
             Err(_) => IgnoredAny::deserialize(fields).map(|_| None)?,
         };
         Ok(Self(message))

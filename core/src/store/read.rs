@@ -1,13 +1,13 @@
-//! Reads a whole session file, a line at a time.
+//! Reads a whole session file, and says where it is damaged.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::Change;
-use super::decode::{self, Unreadable};
+use super::decode::Decoded;
 use super::format::FILE_VERSION;
+use super::lines::{self, Line};
 use super::tree::{Break, Tree};
 use crate::vocabulary::json;
 
@@ -23,8 +23,9 @@ pub struct Contents {
     pub tail: Tail,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub enum Tail {
+    #[default]
     Clean,
     /// The last line is whole but lacks its newline.
     Unterminated,
@@ -45,57 +46,86 @@ impl From<io::Error> for Fault {
 }
 
 /// `None` if the file is blank.
-pub fn read(source: impl BufRead) -> Result<Option<Contents>, Fault> {
-    let mut lines = Lines { source, line: Vec::new(), number: 0, end: 0, terminated: true };
-    let Some(session_id) = header(&mut lines)? else { return Ok(None) };
-    let mut tree = Tree::default();
-    let (mut junk_line, mut torn_at) = (None, None);
-    while lines.advance(u64::MAX)? {
-        let entry = match decode::entry(lines.text()) {
-            Ok(entry) => entry,
-            Err(Unreadable::Invalid(fault)) => {
-                return Err(lines.invalid(format!("cannot read this entry: {}", bare(&fault))));
+pub fn read(mut source: impl BufRead) -> Result<Option<Contents>, Fault> {
+    let mut reading = Reading::default();
+    let Some(session_id) = reading.header(&mut source)? else { return Ok(None) };
+    lines::decode_all(source, |line| reading.add(line))?;
+    let (changes, leaf) = reading.tree.finish();
+    Ok(Some(Contents { session_id, changes, leaf, tail: reading.tail }))
+}
+
+#[derive(Default)]
+struct Reading {
+    tree: Tree,
+    /// The number of the current line, and the offset after it.
+    line: usize,
+    end: u64,
+    /// The first line since the last entry that was no entry.
+    junk_line: Option<usize>,
+    tail: Tail,
+}
+
+impl Reading {
+    fn header(&mut self, source: impl BufRead) -> Result<Option<String>, Fault> {
+        #[derive(Deserialize)]
+        struct Header {
+            r#type: String,
+            id: String,
+            version: Option<u64>,
+        }
+        let (mut source, mut line) = (source.take(HEADER_BYTES), Vec::new());
+        while lines::trim(&line).is_empty() {
+            line.clear();
+            if source.read_until(b'\n', &mut line)? == 0 {
+                return if self.end < HEADER_BYTES { Ok(None) } else { Err(self.invalid(NOT_A_SESSION.into())) };
             }
-            Err(Unreadable::Junk) => {
-                junk_line = junk_line.or(Some(lines.number));
-                let torn = !lines.terminated && serde_json::from_slice::<IgnoredAny>(lines.text()).is_err();
-                torn_at = torn.then(|| lines.end - lines.line.len() as u64);
-                continue;
+            self.advance(line.len(), line.ends_with(b"\n"));
+        }
+        let header = json::parse::<Header>(lines::trim(&line)).ok().filter(|header| header.r#type == "session");
+        let header = header.ok_or_else(|| self.invalid(NOT_A_SESSION.into()))?;
+        match header.version.unwrap_or(1) {
+            FILE_VERSION => Ok(Some(header.id)),
+            old @ ..FILE_VERSION => Err(self.invalid(format!(
+                "this is a version {old} session, and midrun reads version {FILE_VERSION}; \
+                 open it once with `pi --session FILE`, which upgrades it in place"
+            ))),
+            new => Err(self.invalid(format!("session version {new} is newer than {FILE_VERSION}; upgrade midrun"))),
+        }
+    }
+
+    fn add(&mut self, Line { length, terminated, decoded }: Line) -> Result<(), Fault> {
+        self.advance(length, terminated);
+        match decoded {
+            Decoded::Blank => {}
+            Decoded::Entry(entry) => {
+                self.tree.add(entry).map_err(|fault| self.broken(fault))?;
+                self.junk_line = None;
             }
-        };
-        tree.add(entry).map_err(|fault| match (fault, junk_line) {
-            (Break::DuplicateId(id), _) => lines.invalid(format!("the entry id {id:?} is used twice")),
-            (Break::MissingParent(id), None) => lines.invalid(format!("the parent entry {id:?} is not above this one")),
+            Decoded::Junk { is_json: false } if !terminated => self.tail = Tail::Torn(self.end - length as u64),
+            Decoded::Junk { .. } => self.junk_line = self.junk_line.or(Some(self.line)),
+            Decoded::Invalid(fault) => return Err(self.invalid(format!("cannot read this entry: {}", bare(&fault)))),
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, length: usize, terminated: bool) {
+        self.line += 1;
+        self.end += length as u64;
+        self.tail = if terminated { Tail::Clean } else { Tail::Unterminated };
+    }
+
+    fn broken(&self, fault: Break) -> Fault {
+        match (fault, self.junk_line) {
+            (Break::DuplicateId(id), _) => self.invalid(format!("the entry id {id:?} is used twice")),
+            (Break::MissingParent(id), None) => self.invalid(format!("the parent entry {id:?} is not above this one")),
             (Break::MissingParent(id), Some(line)) => {
                 Fault::Invalid { line, reason: format!("this entry is damaged, and the next one needs {id:?}") }
             }
-        })?;
-        junk_line = None;
+        }
     }
-    let tail = torn_at.map_or(if lines.terminated { Tail::Clean } else { Tail::Unterminated }, Tail::Torn);
-    let (changes, leaf) = tree.finish();
-    Ok(Some(Contents { session_id, changes, leaf, tail }))
-}
 
-fn header(lines: &mut Lines<impl BufRead>) -> Result<Option<String>, Fault> {
-    #[derive(Deserialize)]
-    struct Header {
-        r#type: String,
-        id: String,
-        version: Option<u64>,
-    }
-    if !lines.advance(HEADER_BYTES)? && lines.end < HEADER_BYTES {
-        return Ok(None);
-    }
-    let header = json::parse::<Header>(lines.text()).ok().filter(|header| header.r#type == "session");
-    let header = header.ok_or_else(|| lines.invalid(NOT_A_SESSION.into()))?;
-    match header.version.unwrap_or(1) {
-        FILE_VERSION => Ok(Some(header.id)),
-        old @ ..FILE_VERSION => Err(lines.invalid(format!(
-            "this is a version {old} session, and midrun reads version {FILE_VERSION}; \
-             open it once with `pi --session FILE`, which upgrades it in place"
-        ))),
-        new => Err(lines.invalid(format!("session version {new} is newer than {FILE_VERSION}; upgrade midrun"))),
+    fn invalid(&self, reason: String) -> Fault {
+        Fault::Invalid { line: self.line, reason }
     }
 }
 
@@ -103,40 +133,4 @@ fn header(lines: &mut Lines<impl BufRead>) -> Result<Option<String>, Fault> {
 fn bare(fault: &serde_json::Error) -> String {
     let text = fault.to_string();
     text.strip_suffix(&format!(" at line {} column {}", fault.line(), fault.column())).unwrap_or(&text).into()
-}
-
-struct Lines<R> {
-    source: R,
-    line: Vec<u8>,
-    number: usize,
-    /// The offset after the current line.
-    end: u64,
-    terminated: bool,
-}
-
-impl<R: BufRead> Lines<R> {
-    /// Moves to the next line that is not blank, without reading past the offset `limit`.
-    fn advance(&mut self, limit: u64) -> io::Result<bool> {
-        loop {
-            self.line.clear();
-            let length = (&mut self.source).take(limit - self.end).read_until(b'\n', &mut self.line)?;
-            if length == 0 {
-                return Ok(false);
-            }
-            self.number += 1;
-            self.end += length as u64;
-            self.terminated = self.line.ends_with(b"\n");
-            if !self.text().is_empty() {
-                return Ok(true);
-            }
-        }
-    }
-
-    fn text(&self) -> &[u8] {
-        self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii()
-    }
-
-    fn invalid(&self, reason: String) -> Fault {
-        Fault::Invalid { line: self.number, reason }
-    }
 }

@@ -73,7 +73,7 @@ impl Tree {
                 self.edits.extend(self.find(&target).map(|target| ContextEdit { node, target, content }));
             }
         }
-        self.changes.extend(spent.map(|usage| Change::Spend { usage }));
+        self.changes.extend(spent.map(|usage| Change::Spend { usage: *usage }));
         Ok(())
     }
 

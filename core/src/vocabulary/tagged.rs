@@ -1,5 +1,6 @@
 //! Reads tagged objects and lists of blocks in one pass. Serde's derived forms first copy the whole value.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -28,6 +29,10 @@ pub fn blocks<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     deserializer.deserialize_any(Blocks(text))
 }
 
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
 struct Object<T>(PhantomData<T>);
 
 impl<'de, T: Tagged> Visitor<'de> for Object<T> {
@@ -38,11 +43,11 @@ impl<'de, T: Tagged> Visitor<'de> for Object<T> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<T, A::Error> {
-        let first: String = map.next_key()?.ok_or_else(|| Error::missing_field(T::TAG))?;
+        let Key(first) = map.next_key()?.ok_or_else(|| Error::missing_field(T::TAG))?;
         if first == T::TAG {
             return T::read(map.next_value()?, MapAccessDeserializer::new(map));
         }
-        let mut fields = Map::from_iter([(first, map.next_value()?)]);
+        let mut fields = Map::from_iter([(first.into_owned(), map.next_value()?)]);
         while let Some((key, value)) = map.next_entry()? {
             fields.insert(key, value);
         }

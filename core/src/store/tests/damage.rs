@@ -103,3 +103,18 @@ fn random_damage_is_either_read_or_refused() {
         .collect();
     assert!(outcomes.contains(&None) && outcomes.contains(&Some(every_change().len())));
 }
+
+#[test]
+fn a_file_of_many_chunks_keeps_its_order_and_its_line_numbers() {
+    let edit = |n: usize| Change::Edit {
+        id: n.to_string().into(),
+        text: "x".repeat(if n == 90 { 600_000 } else { 9_000 }).into(),
+    };
+    let changes: Vec<_> = (0..200).map(edit).collect();
+    let scratch = Scratch::written(&changes);
+    let whole = scratch.text();
+    fs::write(&scratch.path, whole.clone() + "{\"torn").unwrap();
+    assert!(scratch.open().changes == changes && scratch.text() == whole);
+    fs::write(&scratch.path, whole.replace(r#""id":"150""#, "")).unwrap();
+    assert!(scratch.refusal().message.contains("line 152: this entry is damaged"));
+}
