@@ -34,7 +34,9 @@ async fn a_whole_conversation() {
             {"role": "user", "content": [text("look"), {"type": "image", "source": source, "cache_control": mark}]},
             {"role": "assistant", "content": [made("c1"), made("c2")]},
             {"role": "user", "content": [
-                {"type": "tool_result", "tool_use_id": "c1", "content": [text("(No text.)"), {"type": "image", "source": source}]},
+                {"type": "tool_result", "tool_use_id": "c1", "content": [
+                    text("(No text.)"), {"type": "image", "source": source},
+                ]},
                 {"type": "tool_result", "tool_use_id": "c2", "is_error": true, "content": [text("no")]},
                 text("one"),
                 {"type": "text", "text": "two", "cache_control": mark},

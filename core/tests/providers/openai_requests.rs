@@ -29,7 +29,9 @@ async fn a_whole_conversation() {
     let made = |id| json!({"id": id, "type": "function", "function": {"name": "add", "arguments": "{\"a\":1}"}});
     let expected = json!({
         "model": "m", "stream": true, "stream_options": {"include_usage": true}, "max_tokens": 7, "temperature": 0.5,
-        "tools": [{"type": "function", "function": {"name": "add", "description": "Adds", "parameters": {"type": "object"}}}],
+        "tools": [
+            {"type": "function", "function": {"name": "add", "description": "Adds", "parameters": {"type": "object"}}},
+        ],
         "messages": [
             {"role": "system", "content": "Be brief."},
             {"role": "user", "content": [{"type": "text", "text": "say \"hi\"\0"}, picture]},

@@ -9,7 +9,9 @@ use crate::support::*;
 async fn a_written_script_streams_its_parts_in_order() {
     let calls = json!([{"name": "f", "arguments": {"x": 1}}, {"name": "g", "arguments": "{", "id": "own"}]);
     let usage = json!({"input": 1, "cacheRead": 2});
-    let reply = json!({"thinking": "hm", "text": "a b", "toolCalls": calls, "stopReason": "length", "usage": usage, "paceMs": 1});
+    let reply = json!({
+        "thinking": "hm", "text": "a b", "toolCalls": calls, "stopReason": "length", "usage": usage, "paceMs": 1,
+    });
     let model = resolve(json!({"replies": [reply], "contextWindow": 99})).unwrap();
     let expected = vec![
         Delta::Thinking("hm".into()),

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::model::failure::classify_body;
-use crate::model::wire::{Parser, Progress, ended_early, parse_event, too_large, unreadable};
+use crate::model::wire::{Parser, Progress, parse_event, too_large, unreadable};
 use crate::model::{Delta, Failure, Stop};
 use crate::vocabulary::{Error, ErrorCode, Usage};
 
@@ -142,7 +142,7 @@ impl Parser for ReplyParser {
     fn whole(&mut self, body: &[u8], deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
         let mut message = match parse_event::<Envelope>(body) {
             Ok(message) => message,
-            Err(fault) if fault.is_eof() => return Err(ended_early()),
+            Err(fault) if fault.is_eof() => return Err(Failure::ended_early()),
             Err(_) => return Ok(()),
         };
         let (blocks, reason) = (message.content.take(), message.stop_reason.take());

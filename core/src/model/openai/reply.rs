@@ -8,7 +8,7 @@ use super::REASONING_FIELDS;
 use super::calls::Calls;
 use super::chunk::{Choice, Chunk, Identity, Piece, WholeChoice};
 use crate::model::failure::classify_body;
-use crate::model::wire::{Parser, Progress, ended_early, parse_event, too_large, unreadable};
+use crate::model::wire::{Parser, Progress, parse_event, too_large, unreadable};
 use crate::model::{Delta, Failure, Stop};
 use crate::vocabulary::{Error, ErrorCode};
 
@@ -48,7 +48,7 @@ impl Parser for ReplyParser {
     fn whole(&mut self, body: &[u8], deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
         match parse_event::<Chunk<WholeChoice>>(body) {
             Ok(chunk) => self.chunk(chunk, body, Some(200), deltas),
-            Err(fault) if fault.is_eof() => Err(ended_early()),
+            Err(fault) if fault.is_eof() => Err(Failure::ended_early()),
             Err(_) => Ok(()),
         }
     }

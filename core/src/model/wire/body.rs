@@ -100,7 +100,7 @@ impl Body {
             body.ends.push(End { messages: body.messages.len(), bytes: json.0.len(), of_inputs: is_input(&group[0]) });
         }
         if let Some((text, from_end)) = mark {
-            // The second mark is where the last request ended. A large batch would put that out of the first one's sight.
+            // The earlier mark is where the last request ended, which a large batch puts out of the later one's reach.
             for end in body.ends.iter().rev().filter(|end| end.of_inputs).take(2) {
                 let at = end.bytes - from_end;
                 json.0.splice(at..at, text.bytes());

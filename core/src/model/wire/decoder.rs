@@ -86,7 +86,7 @@ impl<P: Parser> Decoder<P> {
             Form::Html(page) => return Err(classify_body(Some(200), page)),
         }
         match self.progress() {
-            Progress::Streaming => Err(ended_early()),
+            Progress::Streaming => Err(Failure::ended_early()),
             Progress::Stopped | Progress::Ended => Ok(()),
         }
     }
@@ -107,10 +107,6 @@ pub(in crate::model) fn parse_event<T: DeserializeOwned>(data: &[u8]) -> serde_j
         Ok(Ok(event)) => Ok(event),
         _ => json::parse(String::from_utf8_lossy(data).as_bytes()),
     }
-}
-
-pub(in crate::model) fn ended_early() -> Failure {
-    Failure::transient(ErrorCode::Connection, "the reply ended before its stop reason")
 }
 
 pub(in crate::model) fn unreadable(fault: serde_json::Error) -> Failure {

@@ -16,7 +16,7 @@ use futures_util::{StreamExt, TryFutureExt};
 use serde_json::{Map, Value};
 
 pub(super) use body::{Context, Json, visible};
-pub(super) use decoder::{Decoder, decode, ended_early, parse_event, unreadable};
+pub(super) use decoder::{Decoder, decode, parse_event, unreadable};
 pub(super) use names::{StableHash, call_id, call_name};
 pub(super) use sse::too_large;
 
@@ -79,7 +79,7 @@ impl Progress {
     /// Takes the end marker, which is no substitute for a stop reason.
     pub fn end(&mut self) -> Result<(), Failure> {
         if *self == Self::Streaming {
-            return Err(ended_early());
+            return Err(Failure::ended_early());
         }
         *self = Self::Ended;
         Ok(())
