@@ -31,6 +31,12 @@ pub(crate) fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 's
     runtime().spawn(task)
 }
 
+/// A timer of this runtime, which any executor can await.
+pub(crate) fn sleep(duration: std::time::Duration) -> tokio::time::Sleep {
+    let _entered = runtime().enter();
+    tokio::time::sleep(duration)
+}
+
 /// Fails in a process that was forked after the runtime started, where any wait would hang.
 pub fn check_process() -> Result<()> {
     match RUNTIME.get() {

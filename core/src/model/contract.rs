@@ -119,6 +119,10 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub(crate) fn ended_early() -> Self {
+        Self::transient(ErrorCode::Connection, "the stream ended without a stop reason")
+    }
+
     pub fn transient(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { transient: true, ..Error::new(code, message).into() }
     }

@@ -16,7 +16,7 @@ mod tree;
 use std::path::Path;
 
 pub use change::{Change, Queued};
-pub use file::{Opened, SyncMode, open};
+pub use file::{SyncMode, open};
 
 use crate::vocabulary::Result;
 

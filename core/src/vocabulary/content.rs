@@ -141,6 +141,10 @@ impl Content {
         }
     }
 
+    pub(crate) fn check_images(blocks: &[Self]) -> Result<(), String> {
+        blocks.iter().try_for_each(|block| if let Self::Image(image) = block { image.check() } else { Ok(()) })
+    }
+
     /// Reads a list of blocks, or the plain string that Pi allows in its place.
     pub(crate) fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Self>, D::Error> {
         tagged::blocks(deserializer, Self::text)

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Image};
+use super::{Content, Error, ErrorCode, Image, Result};
 
 /// A user's message. `&str` and `String` convert to it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,6 +12,8 @@ pub struct Input {
     pub images: Vec<Image>,
     /// Makes a resend harmless: once accepted, the same id again changes nothing and gets the first answer.
     pub message_id: Option<String>,
+    /// Skips commands, input handlers, templates and skills.
+    pub verbatim: bool,
 }
 
 impl Input {
@@ -22,6 +24,13 @@ impl Input {
     pub fn with_image(mut self, image: Image) -> Self {
         self.images.push(image);
         self
+    }
+
+    pub(crate) fn check_not_empty(text: &str, images: &[Image]) -> Result<()> {
+        if images.is_empty() && text.trim().is_empty() {
+            return Err(Error::new(ErrorCode::InvalidInput, "the message is empty: it needs text or an image"));
+        }
+        Ok(())
     }
 }
 
@@ -82,4 +91,18 @@ pub struct Cleared {
     /// The image blocks of those messages, in the same order. Absent when there were none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Content>,
+}
+
+/// A message from the program and not from the user. It rides the queues, but is not shown or cleared with them.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Notice {
+    pub text: String,
+    pub deliver_as: StreamingBehavior,
+    /// Starts a run if the session is idle and its last run was not aborted.
+    pub trigger_turn: bool,
+    /// Goes ahead of all that is queued, and past the queue limits.
+    pub urgent: bool,
+    /// Tells the program's notices apart in the transcript. The default is `notice`.
+    pub custom_type: Option<String>,
 }

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Error, Image, Result};
+
 const MIB: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -36,5 +38,15 @@ impl Default for Limits {
             tool_result_bytes: 256 * 1024,
             event_buffer_bytes: 64 * MIB,
         }
+    }
+}
+
+impl Limits {
+    pub(crate) fn check_message(&self, text: &str, images: &[Image]) -> Result<()> {
+        let bytes = text.len() + images.iter().map(|image| image.data.len()).sum::<usize>();
+        if bytes > self.message_bytes {
+            return Err(Error::limit("the size of the message", "messageBytes", self.message_bytes));
+        }
+        Ok(())
     }
 }

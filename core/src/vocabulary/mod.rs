@@ -9,8 +9,8 @@ pub mod json;
 mod limits;
 mod message;
 mod outcome;
-pub(crate) mod tagged;
 pub(crate) mod size;
+pub(crate) mod tagged;
 mod usage;
 
 pub use content::{AssistantContent, Content, Image, ToolCall, ToolOutput};

@@ -1,0 +1,96 @@
+//! What the outbox carries to the host.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::supervisor::SupervisorEvent;
+use crate::vocabulary::{Error, Event};
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Item {
+    /// Each event goes to each of the listeners before the next event does.
+    Events {
+        listeners: Vec<u64>,
+        events: Vec<Notification>,
+    },
+    /// Run that function with `input`, and reply.
+    Request {
+        request: u64,
+        callback: u64,
+        input: Value,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tool_call_id: Option<String>,
+    },
+    Cancel {
+        request: u64,
+    },
+    /// The end of a wait. With an error, `value` is null.
+    Done {
+        ticket: u64,
+        value: Value,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Error>,
+    },
+    Readable {
+        target: u64,
+    },
+    /// The core will not name this function again. A call of it that was left behind may still be running.
+    Release {
+        callback: u64,
+    },
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Notification {
+    Session(Arc<Event>),
+    Supervisor(Arc<SupervisorEvent>),
+}
+
+pub(super) enum Queued {
+    Event {
+        listener: u64,
+        event: Notification,
+    },
+    Item(Box<Item>),
+    /// Only there to cause a wake, after which the host asks again whether the bridge is busy.
+    Nudge,
+}
+
+impl Notification {
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Session(one), Self::Session(other)) => Arc::ptr_eq(one, other),
+            (Self::Supervisor(one), Self::Supervisor(other)) => Arc::ptr_eq(one, other),
+            _ => false,
+        }
+    }
+}
+
+/// Groups a batch so that an event is converted once, however many listeners it has.
+pub(super) fn gather(batch: Vec<Queued>) -> Vec<Item> {
+    let (mut items, mut audience) = (Vec::new(), Vec::new());
+    let mut batch = batch.into_iter().peekable();
+    while let Some(queued) = batch.next() {
+        match queued {
+            Queued::Nudge => {}
+            Queued::Item(item) => items.push(*item),
+            Queued::Event { listener, event } => {
+                audience.clear();
+                audience.push(listener);
+                let same = |next: &Queued| matches!(next, Queued::Event { event: other, .. } if other.is(&event));
+                while let Some(Queued::Event { listener, .. }) = batch.next_if(same) {
+                    audience.push(listener);
+                }
+                match items.last_mut() {
+                    Some(Item::Events { listeners, events }) if *listeners == audience => events.push(event),
+                    _ => items.push(Item::Events { listeners: audience.clone(), events: vec![event] }),
+                }
+            }
+        }
+    }
+    items
+}

@@ -1,0 +1,182 @@
+//! The one bridge under the Python, Node and C bindings. It is not part of the Rust interface.
+//!
+//! A host makes a [`Bridge`] for each session, supervisor or scripted model that its user opens; a supervisor's
+//! children, and the sessions that it is given to, share the supervisor's. Commands go in through [`Bridge::call`].
+//! One ordered outbox carries events, requests and the results of waits out. No thread of the core ever runs host code,
+//! apart from `wake`.
+//!
+//! The host keeps its functions in a table, and names each by a number of its own choosing, its `callback`. After a
+//! wake it does this, on one thread at a time:
+//!
+//! ```text
+//! for item in bridge.take():
+//!     events    for each event, call each of the listeners that is still in the table
+//!     request   if bridge.begin(request): start the function; bridge.send(request, …) for progress and model deltas;
+//!               bridge.reply(request, …) once when it ends, from any thread and at any later time
+//!     cancel    tell the function that runs that request
+//!     done      resolve the wait that has this ticket
+//!     readable  that event stream has more to `read`
+//!     release   forget the function
+//! busy = bridge.finish()
+//! ```
+//!
+//! While `busy` is true the host keeps the bridge, and its own process, alive: another wake is certain to come.
+
+mod functions;
+mod host_model;
+mod item;
+mod link;
+mod objects;
+mod operations;
+mod options;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+pub use self::host_model::{ModelDelta, ModelStop};
+pub use self::item::{Item, Notification};
+use self::link::Link;
+use self::objects::Objects;
+use crate::callback;
+pub use crate::callback::Answer;
+use crate::outbox::Lane;
+use crate::runtime::check_process;
+use crate::vocabulary::{Error, ErrorCode, Result, json};
+
+/// The target of the operations that open something, or that name a ticket or a callback.
+pub const ROOT: u64 = 0;
+
+/// Dropping it stops whatever it still runs.
+pub struct Bridge {
+    link: Arc<Link>,
+    objects: Arc<Objects>,
+}
+
+/// Where a call comes from.
+pub struct Caller<'a> {
+    /// The requests that the calling code is inside, of any bridge. The core needs them to refuse a deadlock.
+    pub within: &'a [u64],
+    /// Runs the function with that callback number now, on this thread: a command or an input handler.
+    pub run: &'a dyn Fn(u64, Value) -> Answer,
+}
+
+/// What a call gave at once. With a ticket, a `done` item follows.
+#[derive(Debug, Default, Serialize)]
+pub struct Called {
+    pub value: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Envelope {
+    #[serde(flatten)]
+    called: Option<Called>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Error>,
+    busy: bool,
+}
+
+impl Bridge {
+    /// `wake` is called from any thread, once for a batch, and must neither block nor call the bridge.
+    pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { link: Link::new(wake), objects: Arc::default() }
+    }
+
+    /// Runs `{"type": …}` on a target: a protocol command, or one of the operations in `operations.rs`.
+    ///
+    /// It never waits for the model or a tool, and never panics. If it fails, the host forgets the callbacks that it
+    /// passed, for which a `release` may or may not follow.
+    pub fn call(&self, target: u64, operation: Value, caller: &Caller) -> Result<Called> {
+        check_process()?;
+        let scopes = self.link.scopes(caller.within);
+        let run = || callback::within(scopes, || functions::with_caller(caller, || self.operate(target, operation)));
+        let result = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| Err(Error::from_panic(panic)));
+        self.link.outbox.flush();
+        result
+    }
+
+    /// [`Self::call`] in JSON. It gives `{"value", "ticket"?, "busy"}` or `{"error": {"code", "message"}, "busy"}`.
+    pub fn call_json(&self, target: u64, operation: &[u8], caller: &Caller) -> String {
+        let parsed = parse(operation).map_err(|why| Error::new(ErrorCode::InvalidInput, why));
+        let result = parsed.and_then(|operation| self.call(target, operation, caller));
+        let (called, error) = result.map_or_else(|error| (None, Some(error)), |called| (Some(called), None));
+        to_json(&Envelope { called, error, busy: self.is_busy() })
+    }
+
+    pub fn take(&self) -> Vec<Item> {
+        item::gather(self.link.outbox.take())
+    }
+
+    /// [`Self::take`] as a JSON array.
+    pub fn take_json(&self) -> String {
+        to_json(&self.take())
+    }
+
+    /// Says that the batch has been handled. If more has come meanwhile, `wake` is called again. Returns `busy`.
+    pub fn finish(&self) -> bool {
+        self.link.outbox.finish();
+        self.is_busy()
+    }
+
+    /// False if the request was cancelled on its way, perhaps by a listener in the same batch. It must then not run.
+    pub fn begin(&self, request: u64) -> bool {
+        self.link.begin(request)
+    }
+
+    /// Passes on a tool's progress or a model's delta. False if the request is over, so that the host can stop.
+    pub fn send(&self, request: u64, value: Value) -> bool {
+        self.link.send(request, value)
+    }
+
+    /// Only the first reply counts, and none after a cancellation.
+    pub fn reply(&self, request: u64, answer: Answer) {
+        self.link.reply(request, answer);
+    }
+
+    /// True also once the request is over.
+    pub fn is_cancelled(&self, request: u64) -> bool {
+        self.link.is_cancelled(request)
+    }
+
+    /// Whether anything is still to come. If so, a wake follows when that may have changed.
+    pub fn is_busy(&self) -> bool {
+        if check_process().is_err() {
+            return false;
+        }
+        // Work is looked at first, because what it leaves behind is in the outbox by the time it ends.
+        let working = self.link.has_waits() || self.objects.some_end().map(|end| self.link.wake_after(end)).is_some();
+        self.link.outbox.flush();
+        working || !self.link.outbox.is_drained()
+    }
+
+    /// The host is gone: fails its requests, stops what is running, and drops the outbox. Twice is fine.
+    pub fn close(&self) {
+        if check_process().is_ok() {
+            self.objects.release_all();
+            self.link.close();
+        }
+    }
+}
+
+impl Drop for Bridge {
+    fn drop(&mut self) {
+        if check_process().is_err() {
+            // Locks and threads that the parent held at the fork do not exist here.
+            std::mem::forget((self.link.clone(), self.objects.clone()));
+        }
+        self.close();
+    }
+}
+
+/// Reads JSON that a host wrote: an operation, or a function's result. The wrapping is not held against the limit.
+pub fn parse(json: &[u8]) -> Answer {
+    json::parse_nested(json, json::MAX_NESTING + 1).map_err(|fault| format!("invalid JSON: {fault}"))
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("our types have only string keys")
+}

@@ -1,0 +1,173 @@
+//! Reads options in which a host has put numbers in place of its functions.
+//!
+//! - A tool is `{name, description?, parameters?, sequential?, callback}`.
+//! - A model may also be `{script: target}`, or `{callback, id?, contextWindow?, maxTokens?}`.
+//! - `setup` is a callback. Its input is `{target, record}`; the host releases that target when it is done with it.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::Bridge;
+use super::functions::HostFunction;
+use super::host_model::HostModel;
+use super::objects::{self, Object};
+use crate::callback::{Callback, Context};
+use crate::model::{Model, ModelInfo, ModelSpec, ToolSpec};
+use crate::session::SessionOptions;
+use crate::supervisor::{Setup, SupervisorOptions};
+use crate::tool::{OutputSpec, Tool};
+use crate::vocabulary::{Error, ErrorCode, Result, json};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HostTool {
+    name: String,
+    description: Option<String>,
+    parameters: Option<Value>,
+    sequential: Option<bool>,
+    callback: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct ModelFunction {
+    callback: u64,
+    id: Option<String>,
+    context_window: Option<u64>,
+    max_tokens: Option<u64>,
+}
+
+/// `callback`, if given, gets each value that fits the schema, and throws to send it back to the model.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HostOutput {
+    schema: Value,
+    retries: Option<u32>,
+    callback: Option<u64>,
+}
+
+/// The parts of a session's, a supervisor's or an agent type's options that only the bridge can read.
+struct Hosted {
+    model: Option<ModelSpec>,
+    tools: Vec<Tool>,
+    setup: Option<Setup>,
+}
+
+impl Bridge {
+    pub(super) fn session_options(&self, mut options: Value) -> Result<SessionOptions> {
+        let Hosted { model, tools, .. } = self.extract(&mut options, &["tools"])?;
+        Ok(SessionOptions { model, tools, ..read(options)? })
+    }
+
+    pub(super) fn supervisor_options(&self, mut options: Value) -> Result<SupervisorOptions> {
+        let own = self.extract(&mut options, &["setup"])?;
+        let kinds = options.get_mut("agents").and_then(Value::as_object_mut).into_iter().flatten();
+        let hosted = kinds.map(|(name, kind)| {
+            let named = |error: Error| Error::new(error.code, format!("agents.{name}: {error}"));
+            Ok((name.clone(), self.extract(kind, &["tools", "setup"]).map_err(named)?))
+        });
+        let hosted = hosted.collect::<Result<Vec<_>>>()?;
+        let mut options = SupervisorOptions { model: own.model, setup: own.setup, ..read(options)? };
+        for (name, Hosted { model, tools, setup }) in hosted {
+            options.agents.entry(name).and_modify(|kind| (kind.model, kind.tools, kind.setup) = (model, tools, setup));
+        }
+        Ok(options)
+    }
+
+    /// Takes `model` and the `others` out of the options. An option that is null counts as not given.
+    fn extract(&self, options: &mut Value, others: &[&str]) -> Result<Hosted> {
+        #[derive(Deserialize)]
+        struct Numbered {
+            #[serde(default)]
+            tools: Vec<HostTool>,
+            setup: Option<u64>,
+        }
+        let Some(fields) = options.as_object_mut() else {
+            return Err(Error::new(ErrorCode::InvalidOptions, "the options must be an object"));
+        };
+        fields.retain(|_, value| !value.is_null());
+        let taken = others.iter().filter_map(|&name| fields.shift_remove_entry(name)).collect();
+        let Numbered { tools, setup } = read(Value::Object(taken))?;
+        Ok(Hosted {
+            model: fields.shift_remove("model").map(|model| self.model(model)).transpose()?,
+            tools: tools.into_iter().map(|tool| self.tool(tool)).collect::<Result<_>>()?,
+            setup: setup.map(|callback| self.setup(callback)),
+        })
+    }
+
+    pub(super) fn model(&self, model: Value) -> Result<ModelSpec> {
+        let named = |error: Error| Error::new(error.code, format!("model: {error}"));
+        if let Some(target) = model["script"].as_u64() {
+            return objects::script(target).map(Into::into);
+        }
+        if model.get("callback").is_none() {
+            return read(model).map_err(named);
+        }
+        let ModelFunction { callback, id, context_window, max_tokens } = read(model).map_err(named)?;
+        let (id, api, provider) = (id.unwrap_or_else(|| "function".into()), "function".into(), "host".into());
+        let info = ModelInfo { id, api, provider, base_url: None, context_window, max_tokens };
+        Ok(ModelSpec::from(Arc::new(HostModel { info, function: self.function(callback) }) as Arc<dyn Model>))
+    }
+
+    pub(super) fn tool(
+        &self,
+        HostTool { name, description, parameters, sequential, callback }: HostTool,
+    ) -> Result<Tool> {
+        let parameters = parameters.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+        let spec = ToolSpec { name, description: description.unwrap_or_default(), parameters };
+        let tool = Tool::from_callback(spec, self.function(callback))?;
+        Ok(if sequential == Some(true) { tool.sequential() } else { tool })
+    }
+
+    pub(super) fn output(&self, HostOutput { schema, retries, callback }: HostOutput) -> Result<OutputSpec> {
+        let spec = OutputSpec::checked(schema, callback.map(|callback| self.function(callback)))?;
+        Ok(retries.into_iter().fold(spec, OutputSpec::retries))
+    }
+
+    pub(super) fn function(&self, callback: u64) -> Arc<dyn Callback> {
+        HostFunction::new(&self.link, callback)
+    }
+
+    fn setup(&self, callback: u64) -> Setup {
+        let (function, objects) = (self.function(callback), Arc::downgrade(&self.objects));
+        Setup::new(move |session, record| {
+            let (function, objects) = (function.clone(), objects.clone());
+            async move {
+                let target = objects.upgrade().ok_or("the program has gone")?.add(Object::Child(session));
+                let context = Context::new(0, CancellationToken::new());
+                // A setup that is stopped on its way never hands the host the target to release.
+                let unclaimed = Unclaimed { objects, target: Some(target) };
+                let answer = function.call(json!({"target": target, "record": record}), context).await;
+                unclaimed.claim();
+                answer.map(drop)
+            }
+        })
+    }
+}
+
+struct Unclaimed {
+    objects: std::sync::Weak<objects::Objects>,
+    target: Option<u64>,
+}
+
+impl Unclaimed {
+    fn claim(mut self) {
+        self.target = None;
+    }
+}
+
+impl Drop for Unclaimed {
+    fn drop(&mut self) {
+        if let (Some(objects), Some(target)) = (self.objects.upgrade(), self.target) {
+            objects.release(target);
+        }
+    }
+}
+
+pub(super) fn read<T: DeserializeOwned>(options: Value) -> Result<T> {
+    json::convert(options, ErrorCode::InvalidOptions)
+}

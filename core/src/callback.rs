@@ -1,0 +1,201 @@
+//! The program's own functions (tools, handlers, commands, awaited listeners), whichever language they are in.
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::runtime;
+use crate::vocabulary::{Error, ErrorCode, json};
+
+/// What a function returned, or the bare message of what it threw.
+pub type Answer = Result<Value, String>;
+
+/// The answer of a function that was cancelled before it had one.
+pub(crate) const ABORTED: &str = "Aborted before it finished; what it had done by then is unknown.";
+
+pub trait Callback: Send + Sync + 'static {
+    /// Starts the function at the call. Dropping the future leaves it behind.
+    fn call(&self, input: Value, context: Context) -> BoxFuture<'static, Answer>;
+
+    /// Runs a synchronous function on this thread.
+    fn call_here(&self, _input: Value) -> Answer {
+        Err("this handler must be synchronous".into())
+    }
+
+    /// Whether the function starts only after its host's listeners have seen every earlier event.
+    fn follows_events(&self) -> bool {
+        false
+    }
+}
+
+/// Lets a running tool or handler see that it was cancelled, and report progress.
+#[derive(Clone)]
+pub struct Context {
+    cancel: CancellationToken,
+    scope: Arc<Scope>,
+    tool_call_id: Option<Arc<str>>,
+    progress: Option<Arc<dyn Fn(Value) + Send + Sync>>,
+}
+
+/// One call of a function, for as long as its session waits for it.
+pub(crate) struct Scope {
+    session: u64,
+    open: AtomicBool,
+}
+
+tokio::task_local! {
+    /// The calls that the running code is inside.
+    static SCOPES: Vec<Arc<Scope>>;
+}
+
+impl Context {
+    /// `session` is the serial number of the session that waits for the call; 0 is none.
+    pub(crate) fn new(session: u64, cancel: CancellationToken) -> Self {
+        Self { cancel, scope: Arc::new(Scope { session, open: true.into() }), tool_call_id: None, progress: None }
+    }
+
+    pub(crate) fn for_call(self, tool_call_id: &str) -> Self {
+        Self { tool_call_id: Some(tool_call_id.into()), ..self }
+    }
+
+    pub(crate) fn with_progress(self, progress: impl Fn(Value) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(progress)), ..self }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.is_cancelled()
+    }
+
+    pub async fn cancelled(&self) {
+        self.cancel.cancelled().await
+    }
+
+    pub fn tool_call_id(&self) -> Option<&str> {
+        self.tool_call_id.as_deref()
+    }
+
+    /// Emits `tool_execution_update`. It takes whatever a tool may return, and does nothing once the call has ended.
+    pub fn update(&self, partial_result: impl Into<Value>) {
+        if let Some(progress) = self.progress.as_ref().filter(|_| self.scope.is_open()) {
+            progress(partial_result.into());
+        }
+    }
+
+    pub(crate) fn scope(&self) -> &Arc<Scope> {
+        &self.scope
+    }
+
+    /// An answer counts only if it was there before the cancellation.
+    pub(crate) fn stamp(&self, answer: Answer) -> Answer {
+        self.scope.close();
+        if self.is_cancelled() { Err(ABORTED.into()) } else { answer }
+    }
+}
+
+impl Scope {
+    fn is_open(&self) -> bool {
+        self.open.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn close(&self) {
+        self.open.store(false, Ordering::Release);
+    }
+}
+
+/// Whether that session is waiting for the code that is running now.
+pub(crate) fn is_inside(session: u64) -> bool {
+    let inside = |scopes: &Vec<Arc<Scope>>| scopes.iter().any(|scope| scope.session == session && scope.is_open());
+    SCOPES.try_with(inside).unwrap_or(false)
+}
+
+pub(crate) fn is_inside_any() -> bool {
+    SCOPES.try_with(|scopes| !scopes.is_empty()).unwrap_or(false)
+}
+
+/// Runs `body` as code inside those calls.
+pub(crate) fn within<T>(scopes: Vec<Arc<Scope>>, body: impl FnOnce() -> T) -> T {
+    SCOPES.sync_scope(scopes, body)
+}
+
+/// Wraps an async Rust function. It runs as a task of its own, so it can be left behind.
+pub(crate) fn from_async<I, O, E, F>(function: impl Fn(I, Context) -> F + Send + Sync + 'static) -> Arc<dyn Callback>
+where
+    I: DeserializeOwned + 'static,
+    O: Serialize,
+    E: Display,
+    F: Future<Output = Result<O, E>> + Send + 'static,
+{
+    let function = Arc::new(function);
+    Arc::new(Async(move |input, context| {
+        let function = function.clone();
+        async move {
+            let work = function(decode(input)?, context);
+            encode(work.await)
+        }
+        .boxed()
+    }))
+}
+
+/// Wraps a synchronous Rust function.
+pub(crate) fn from_sync<I: DeserializeOwned, O: Serialize, E: Display>(
+    function: impl Fn(I) -> Result<O, E> + Send + Sync + 'static,
+) -> Arc<dyn Callback> {
+    Arc::new(Immediate(move |input| encode(function(decode(input)?))))
+}
+
+fn decode<I: DeserializeOwned>(input: Value) -> Result<I, String> {
+    json::convert(input, ErrorCode::InvalidInput).map_err(|error| error.message)
+}
+
+fn encode(result: Result<impl Serialize, impl Display>) -> Answer {
+    serde_json::to_value(result.map_err(|error| error.to_string())?).map_err(|error| error.to_string())
+}
+
+struct Async<F>(F);
+
+impl<F: Fn(Value, Context) -> BoxFuture<'static, Answer> + Send + Sync + 'static> Callback for Async<F> {
+    fn call(&self, input: Value, context: Context) -> BoxFuture<'static, Answer> {
+        let left_behind = CloseOnDrop(context.scope.clone());
+        let work = SCOPES.scope(vec![context.scope.clone()], (self.0)(input, context.clone()));
+        let task = runtime::spawn(async move {
+            if context.is_cancelled() {
+                return Err(ABORTED.into());
+            }
+            let answer = AssertUnwindSafe(work).catch_unwind().await;
+            context.stamp(answer.unwrap_or_else(|panic| Err(Error::from_panic(panic).message)))
+        });
+        async move {
+            let _left_behind = left_behind;
+            task.await.unwrap_or_else(|fault| Err(fault.to_string()))
+        }
+        .boxed()
+    }
+}
+
+struct CloseOnDrop(Arc<Scope>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+struct Immediate<F>(F);
+
+impl<F: Fn(Value) -> Answer + Send + Sync + 'static> Callback for Immediate<F> {
+    fn call(&self, input: Value, _: Context) -> BoxFuture<'static, Answer> {
+        std::future::ready(self.call_here(input)).boxed()
+    }
+
+    fn call_here(&self, input: Value) -> Answer {
+        catch_unwind(AssertUnwindSafe(|| (self.0)(input))).unwrap_or_else(|panic| Err(Error::from_panic(panic).message))
+    }
+}

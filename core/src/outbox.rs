@@ -1,0 +1,170 @@
+//! An ordered lane from the core to one reader, who is woken once for a batch and can be waited for.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::runtime::runtime;
+
+/// The size of a batch, and how far a reader may fall behind before the model's stream waits.
+const ROOM_BYTES: usize = 256 * 1024;
+
+pub(crate) struct Outbox<T> {
+    state: Mutex<State<T>>,
+    progress: Notify,
+    wake: Box<dyn Fn() + Send + Sync>,
+}
+
+struct State<T> {
+    items: VecDeque<(T, usize)>,
+    bytes: usize,
+    /// Counts of items since the start.
+    pushed: u64,
+    taken: u64,
+    handled: u64,
+    /// True from a wake until the reader finishes its batch.
+    woken: bool,
+    closed: bool,
+}
+
+/// The writer's view of an outbox, whatever it carries.
+pub(crate) trait Lane: Send + Sync {
+    /// Wakes the reader if it has news. Call it with no lock held.
+    fn flush(&self);
+    fn is_full(&self) -> bool;
+    /// Resolves when the reader has handled all that was pushed before this call. `None` if it already has.
+    fn caught_up(self: Arc<Self>) -> Option<BoxFuture<'static, ()>>;
+}
+
+impl<T> Outbox<T> {
+    pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
+        let state =
+            State { items: VecDeque::new(), bytes: 0, pushed: 0, taken: 0, handled: 0, woken: false, closed: false };
+        Self { state: Mutex::new(state), progress: Notify::new(), wake: Box::new(wake) }
+    }
+
+    /// Never waits and never wakes, so it may be called under a lock.
+    pub fn push(&self, item: T, bytes: usize) {
+        let mut state = self.state.lock();
+        if !state.closed {
+            state.items.push_back((item, bytes));
+            state.bytes += bytes;
+            state.pushed += 1;
+        }
+    }
+
+    /// The next batch. Call [`Self::finish`] once it has been handled.
+    pub fn take(&self) -> Vec<T> {
+        let mut state = self.state.lock();
+        let (mut batch, mut batch_bytes) = (Vec::new(), 0);
+        while batch_bytes < ROOM_BYTES
+            && let Some((item, bytes)) = state.items.pop_front()
+        {
+            batch.push(item);
+            batch_bytes += bytes;
+        }
+        state.bytes -= batch_bytes;
+        state.taken += batch.len() as u64;
+        if state.items.is_empty() {
+            state.items.shrink_to(16);
+        }
+        batch
+    }
+
+    pub fn finish(&self) {
+        let mut state = self.state.lock();
+        state.handled = state.taken;
+        state.woken = !state.items.is_empty();
+        let more = state.woken;
+        drop(state);
+        self.progress.notify_waiters();
+        if more {
+            (self.wake)();
+        }
+    }
+
+    #[cfg(feature = "rpc")]
+    pub fn bytes(&self) -> usize {
+        self.state.lock().bytes
+    }
+
+    pub fn is_drained(&self) -> bool {
+        let state = self.state.lock();
+        state.closed || state.handled == state.pushed
+    }
+
+    /// The reader is gone: drops what is left, and lets go of whoever waits.
+    pub fn close(&self) {
+        let mut state = self.state.lock();
+        (state.closed, state.bytes) = (true, 0);
+        let dropped = std::mem::take(&mut state.items);
+        drop(state);
+        drop(dropped);
+        self.progress.notify_waiters();
+    }
+
+    fn has_handled(&self, count: u64) -> bool {
+        let state = self.state.lock();
+        state.closed || state.handled >= count
+    }
+}
+
+impl<E: Send + Sync + 'static> Outbox<Arc<E>> {
+    /// An outbox whose reader is a Rust function, called on a thread where it may block, for as long as it is `active`.
+    pub fn for_listener(listener: impl Fn(&E) + Send + Sync + 'static, active: Arc<AtomicBool>) -> Arc<Self> {
+        let reader = Arc::new((listener, active));
+        Arc::new_cyclic(|outbox: &Weak<Self>| {
+            let outbox = outbox.clone();
+            Self::new(move || {
+                let (Some(outbox), reader) = (outbox.upgrade(), reader.clone()) else { return };
+                runtime().spawn_blocking(move || {
+                    let (listener, active) = &*reader;
+                    for event in outbox.take().iter().take_while(|_| active.load(Ordering::Acquire)) {
+                        // The panic hook has reported it.
+                        let _ = catch_unwind(AssertUnwindSafe(|| listener(event)));
+                    }
+                    outbox.finish();
+                });
+            })
+        })
+    }
+}
+
+impl<T: Send + 'static> Lane for Outbox<T> {
+    fn flush(&self) {
+        let mut state = self.state.lock();
+        if !state.woken && !state.items.is_empty() {
+            state.woken = true;
+            drop(state);
+            (self.wake)();
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.state.lock().bytes >= ROOM_BYTES
+    }
+
+    fn caught_up(self: Arc<Self>) -> Option<BoxFuture<'static, ()>> {
+        let count = self.state.lock().pushed;
+        if self.has_handled(count) {
+            return None;
+        }
+        self.flush();
+        let wait = async move {
+            loop {
+                let progress = self.progress.notified();
+                if self.has_handled(count) {
+                    return;
+                }
+                progress.await;
+            }
+        };
+        Some(wait.boxed())
+    }
+}

@@ -1,0 +1,85 @@
+//! The command line of `midrun-rpc`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+
+use super::lines::BOM;
+use crate::model::ModelSpec;
+use crate::protocol::Command;
+use crate::session::{Paths, Session, SessionOptions};
+use crate::vocabulary::{Error, ErrorCode, Result, json};
+
+/// Serves one midrun session over Pi's RPC protocol: commands on standard input, records on standard output.
+#[derive(Parser)]
+#[command(name = "midrun-rpc", version)]
+struct Arguments {
+    /// The only mode; clients written for Pi pass it
+    #[arg(long, value_parser = ["rpc"])]
+    mode: Option<String>,
+    /// The provider of --model
+    #[arg(long, requires = "model")]
+    provider: Option<String>,
+    /// provider/id, or an id with --provider [default: the config's, or $MIDRUN_MODEL]
+    #[arg(long)]
+    model: Option<String>,
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system_prompt: Option<String>,
+    /// Keep the conversation and its queues in this file
+    #[arg(long, value_name = "FILE")]
+    session: Option<PathBuf>,
+    /// Keep them in memory, whatever the config says
+    #[arg(long, conflicts_with = "session")]
+    no_session: bool,
+    /// A prompt template, or a folder of them; may be repeated
+    #[arg(long, value_name = "PATH")]
+    prompt_template: Vec<PathBuf>,
+    /// A skill, or a folder of them; may be repeated
+    #[arg(long, value_name = "PATH")]
+    skill: Vec<PathBuf>,
+    /// A JSON file of session options, which the flags outrank
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+/// Runs `midrun-rpc` with these arguments, the program's name first. Returns the exit status.
+pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let arguments = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(usage) => return usage.print().map_or(1, |()| usage.exit_code() as u8),
+    };
+    match arguments.options().and_then(Session::new).and_then(|session| super::serve(session, Command::execute)) {
+        Ok(()) => 0,
+        Err(error) => {
+            eprintln!("midrun-rpc: {error} ({})", error.code);
+            1
+        }
+    }
+}
+
+impl Arguments {
+    fn options(self) -> Result<SessionOptions> {
+        let mut options = self.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
+        if let Some(model) = self.model {
+            let named = self.provider.as_deref().map(|provider| (provider, model.as_str())).or(model.split_once('/'));
+            options.model = Some(match (named, options.model.or_else(|| ModelSpec::from_env().ok())) {
+                (Some((provider, id)), Some(configured)) => configured.switched(provider, id),
+                (Some((provider, id)), None) => format!("{provider}/{id}").into(),
+                (None, _) => model.into(),
+            });
+        }
+        options.system_prompt = self.system_prompt.or(options.system_prompt);
+        options.session_file = self.session.or(options.session_file).filter(|_| !self.no_session);
+        options.prompts_dir = Some(Paths::Many([&self.prompt_template, Paths::list(&options.prompts_dir)].concat()));
+        options.skills_dir = Some(Paths::Many([&self.skill, Paths::list(&options.skills_dir)].concat()));
+        Ok(options)
+    }
+}
+
+fn read_config(path: &Path) -> Result<SessionOptions> {
+    let invalid =
+        |why: &dyn std::fmt::Display| Error::new(ErrorCode::InvalidOptions, format!("{}: {why}", path.display()));
+    let bytes = std::fs::read(path).map_err(|fault| invalid(&fault))?;
+    json::parse(bytes.strip_prefix(BOM).unwrap_or(&bytes)).map_err(|fault| invalid(&fault))
+}

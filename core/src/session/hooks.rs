@@ -1,0 +1,139 @@
+//! The points where a program's handlers are asked, with what each is told and may answer.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::vocabulary::{Content, Message, json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Hook {
+    Input,
+    ToolCall,
+    ToolResult,
+    TurnEnd,
+    AgentBeforeSettle,
+    SessionStart,
+    SessionShutdown,
+}
+
+impl Hook {
+    pub(crate) fn name(self) -> String {
+        json::to_value(self).as_str().unwrap_or_default().into()
+    }
+
+    /// What a handler of this hook is given: the fields, and the hook's name as `type`.
+    pub(crate) fn event(self, fields: impl Serialize) -> Value {
+        let mut event = json::to_value(fields);
+        event["type"] = json::to_value(self);
+        event
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct InputEvent {
+    pub text: String,
+    pub images: Vec<Content>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "action", rename_all = "camelCase")]
+pub enum InputAction {
+    Continue,
+    Handled,
+    Transform { text: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCallEvent {
+    pub tool_call_id: String,
+    pub tool_name: String,
+    /// The arguments, which have passed the schema.
+    pub input: Map<String, Value>,
+}
+
+/// A field that is misspelled blocks the call, as any other failure of the handler does.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolCallVerdict {
+    pub block: bool,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolResultEvent {
+    pub tool_call_id: String,
+    pub tool_name: String,
+    pub input: Map<String, Value>,
+    pub content: Vec<Content>,
+    pub details: Option<Value>,
+    pub is_error: bool,
+}
+
+/// Replaces the fields that it has. A handler may also return anything that a tool may, which replaces the content.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct ToolResultPatch {
+    pub content: Option<Vec<Content>>,
+    pub details: Option<Value>,
+    pub is_error: Option<bool>,
+}
+
+/// What `turn_end` and `agent_before_settle` handlers are given.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BoundaryEvent {
+    /// The last reply.
+    pub message: Arc<Message>,
+    /// The results of its calls. Empty for `agent_before_settle`.
+    pub tool_results: Vec<Arc<Message>>,
+    /// What earlier handlers have asked for.
+    pub entries: Vec<BoundaryEntry>,
+    pub r#continue: bool,
+}
+
+/// A field that is given replaces what earlier handlers asked for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct BoundaryAnswer {
+    pub entries: Option<Vec<BoundaryEntry>>,
+    /// Asks for one more request.
+    pub r#continue: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "an entry must be text, or a message whose role is user or custom")]
+pub enum BoundaryEntry {
+    Text(String),
+    Message(Box<Message>),
+}
+
+impl BoundaryAnswer {
+    /// Adds one entry to those of earlier handlers, and asks for one more request.
+    pub fn continue_with(event: BoundaryEvent, text: impl Into<String>) -> Self {
+        let entries = event.entries.into_iter().chain([BoundaryEntry::Text(text.into())]).collect();
+        Self { entries: Some(entries), r#continue: Some(true) }
+    }
+}
+
+impl BoundaryEntry {
+    /// An entry has no id, so it cannot pass for a message that was queued.
+    pub(crate) fn into_message(self) -> Result<Message, String> {
+        let mut message = match self {
+            Self::Text(text) => Message::custom("handler", text),
+            Self::Message(message) => *message,
+        };
+        match &mut message {
+            Message::User(user) => user.id = None,
+            Message::Custom(custom) => custom.id = None,
+            _ => return Err("an entry's role must be user or custom".into()),
+        }
+        Content::check_images(message.content())?;
+        Ok(message)
+    }
+}

@@ -1,0 +1,81 @@
+//! What text passes before it is admitted: commands, input handlers, then skills and templates.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::Session;
+use super::handlers::read_answer;
+use super::hooks::{Hook, InputAction, InputEvent};
+use crate::callback::{Answer, Callback, Context};
+use crate::machine::{Admitted, Route};
+use crate::vocabulary::{Content, Error, ErrorCode, Input, Result};
+
+impl Session {
+    /// Passes text through the input handlers and the expansions, and waits for handlers that live on another thread.
+    ///
+    /// This is the way in for text that does not come from the user, such as a model's: it never runs a command.
+    /// `None` means that a handler took it. The result is `verbatim`, ready for `prompt` or `steer`.
+    pub async fn screen(&self, input: impl Into<Input>) -> Result<Option<Input>> {
+        let ask = |handler: &Arc<dyn Callback>, event| handler.call(event, Context::new(0, CancellationToken::new()));
+        self.pass_handlers(input.into(), ask).await
+    }
+
+    pub(super) fn take_in(&self, input: Input, route: Route) -> Result<Admitted> {
+        if let Some(first_answer) = self.read(|state| state.machine.precheck(&input))? {
+            return Ok(first_answer);
+        }
+        input
+            .images
+            .iter()
+            .try_for_each(|image| image.check())
+            .map_err(|why| Error::new(ErrorCode::InvalidInput, why))?;
+        let id = input.message_id.clone();
+        match self.screen_here(input, matches!(route, Route::Prompt { .. }))? {
+            Some(input) => self.step(|state| state.machine.admit(input, &route)),
+            None => self.step(|state| state.machine.handled(id.as_deref())),
+        }
+    }
+
+    /// Runs on the caller's thread with no lock held, so a handler may call back into the session.
+    pub(super) fn screen_here(&self, input: Input, runs_commands: bool) -> Result<Option<Input>> {
+        if let Some(line) = input.text.strip_prefix('/').filter(|_| !input.verbatim) {
+            let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+            if let Some(command) = self.handlers().command(name) {
+                if !runs_commands {
+                    let why = format!("/{name} is a command and cannot be queued; send it with prompt or submit");
+                    return Err(Error::new(ErrorCode::InvalidInput, why));
+                }
+                let failed = |why| Error::new(ErrorCode::HandlerFailed, format!("the command /{name} failed: {why}"));
+                return command.call_here(arguments.trim().into()).map(|_| None).map_err(failed);
+            }
+        }
+        let screened = self.pass_handlers(input, |handler, event| std::future::ready(handler.call_here(event)));
+        screened.now_or_never().expect("each handler has answered by the time its future is made")
+    }
+
+    async fn pass_handlers<F: Future<Output = Answer>>(
+        &self,
+        mut input: Input,
+        ask: impl Fn(&Arc<dyn Callback>, Value) -> F,
+    ) -> Result<Option<Input>> {
+        if input.verbatim {
+            return Ok(Some(input));
+        }
+        for handler in self.handlers().of(Hook::Input) {
+            let images = input.images.iter().cloned().map(Content::Image).collect();
+            let answer = ask(&handler, Hook::Input.event(InputEvent { text: input.text.clone(), images })).await;
+            let failed = |why| Error::new(ErrorCode::HandlerFailed, format!("an input handler failed: {why}"));
+            match read_answer(answer).map_err(failed)? {
+                Some(InputAction::Handled) => return Ok(None),
+                Some(InputAction::Transform { text }) => input.text = text,
+                Some(InputAction::Continue) | None => {}
+            }
+        }
+        let max_bytes = self.read(|state| state.machine.policy.limits.message_bytes);
+        let text = self.0.resources.expand(&input.text, max_bytes)?.unwrap_or(input.text);
+        Ok(Some(Input { text, verbatim: true, ..input }))
+    }
+}

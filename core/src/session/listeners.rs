@@ -1,0 +1,249 @@
+//! Carries events to listeners, and lets the loop wait for them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::Session;
+use crate::callback::{self, Callback, Context};
+use crate::machine::Signal;
+use crate::outbox::{Lane, Outbox};
+use crate::runtime;
+use crate::vocabulary::{Event, Result, json, size};
+
+/// Where one listener's events go.
+pub(crate) struct Tap {
+    pub push: Box<Push>,
+    pub lane: Arc<dyn Lane>,
+    pub pace: Pace,
+}
+
+/// Gets each event and its size under the session's lock, so it only queues.
+type Push = dyn Fn(&Arc<Event>, usize) + Send + Sync;
+
+/// When the loop waits for a listener.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// Never.
+    Free,
+    /// Only when it has fallen far behind: a reader in another process cannot act in time for a boundary anyway.
+    #[cfg(feature = "rpc")]
+    Remote,
+    /// Before each boundary. The host's requests and results travel in the same lane, so they need no wait.
+    Hosted,
+    /// Before each boundary, call and result.
+    Plain,
+    /// Before every step.
+    Awaited,
+}
+
+impl Pace {
+    pub fn holds_stream(self) -> bool {
+        self != Self::Free
+    }
+
+    pub fn holds_boundaries(self) -> bool {
+        matches!(self, Self::Hosted | Self::Plain | Self::Awaited)
+    }
+
+    pub fn holds_results(self) -> bool {
+        matches!(self, Self::Plain | Self::Awaited)
+    }
+
+    pub fn holds_steps(self) -> bool {
+        self == Self::Awaited
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Taps {
+    list: Arc<[Arc<Tap>]>,
+    awaited: Option<Arc<AwaitedLane>>,
+}
+
+/// Ends a listener, handler or command. Dropping it does not.
+pub struct Subscription(pub(crate) Box<dyn FnOnce() + Send + Sync>);
+
+/// All awaited listeners of a session share a lane, which gives them their order.
+struct AwaitedLane {
+    outbox: Arc<Outbox<AwaitedCall>>,
+    /// Cancelled, and replaced, to stop waiting for all that has been pushed so far.
+    patience: Mutex<CancellationToken>,
+}
+
+struct AwaitedCall {
+    listener: Arc<dyn Callback>,
+    active: Arc<AtomicBool>,
+    event: Arc<Event>,
+    patience: CancellationToken,
+}
+
+impl Taps {
+    pub fn publish(&self, event: Event) {
+        if !self.list.is_empty() {
+            let (bytes, event) = (size::event_bytes(&event), Arc::new(event));
+            self.list.iter().for_each(|tap| (tap.push)(&event, bytes));
+        }
+    }
+
+    pub fn any_full(&self) -> bool {
+        self.list.iter().any(|tap| tap.pace.holds_stream() && tap.lane.is_full())
+    }
+
+    pub fn has_awaited_work(&self) -> bool {
+        self.awaited.as_ref().is_some_and(|lane| !lane.outbox.is_drained())
+    }
+
+    pub fn flush(&self) {
+        self.list.iter().for_each(|tap| tap.lane.flush());
+    }
+
+    pub fn leave_behind(&self) {
+        self.awaited.iter().for_each(|lane| std::mem::take(&mut *lane.patience.lock()).cancel());
+    }
+}
+
+impl Subscription {
+    pub(super) fn new(session: &Session, end: impl FnOnce(&Session) + Send + Sync + 'static) -> Self {
+        let session = session.downgrade();
+        Self(Box::new(move || session.upgrade().as_ref().map_or((), end)))
+    }
+
+    pub fn unsubscribe(self) {
+        (self.0)();
+    }
+}
+
+impl Session {
+    /// Calls `listener` with every event, in order, on a thread where it may block. A slow listener slows the stream.
+    pub fn subscribe(&self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Result<Subscription> {
+        self.subscribe_plain(listener, false)
+    }
+
+    /// As [`Self::subscribe`], starting with a `snapshot` event.
+    pub fn subscribe_with_snapshot(&self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Result<Subscription> {
+        self.subscribe_plain(listener, true)
+    }
+
+    /// The loop awaits these listeners, in the order they subscribed, before it goes on.
+    pub fn subscribe_and_wait<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        listener: impl Fn(Event) -> F + Send + Sync + 'static,
+    ) -> Result<Subscription> {
+        let listener = move |event, _| futures_util::FutureExt::map(listener(event), Ok::<_, String>);
+        self.subscribe_awaited(callback::from_async(listener), false)
+    }
+
+    fn subscribe_plain(
+        &self,
+        listener: impl Fn(&Event) + Send + Sync + 'static,
+        snapshot: bool,
+    ) -> Result<Subscription> {
+        let active = Arc::new(AtomicBool::new(true));
+        let outbox = Outbox::for_listener(listener, active.clone());
+        let lane = outbox.clone();
+        let push = Box::new(move |event: &Arc<Event>, bytes| outbox.push(event.clone(), bytes));
+        self.add_tap(Tap { push, lane, pace: Pace::Plain }, snapshot, active)
+    }
+
+    pub(crate) fn subscribe_awaited(&self, listener: Arc<dyn Callback>, snapshot: bool) -> Result<Subscription> {
+        let shared =
+            self.step(|state| state.taps.awaited.get_or_insert_with(|| AwaitedLane::new(self.serial())).clone());
+        let active = Arc::new(AtomicBool::new(true));
+        let (lane, flag) = (shared.outbox.clone(), active.clone());
+        let push = Box::new(move |event: &Arc<Event>, bytes| {
+            let patience = shared.patience.lock().clone();
+            let call = AwaitedCall { listener: listener.clone(), active: flag.clone(), event: event.clone(), patience };
+            shared.outbox.push(call, bytes);
+        });
+        self.add_tap(Tap { push, lane, pace: Pace::Awaited }, snapshot, active)
+    }
+
+    /// `active` turns false at the unsubscription, for events that are already in the lane.
+    pub(crate) fn add_tap(&self, tap: Tap, snapshot: bool, active: Arc<AtomicBool>) -> Result<Subscription> {
+        let tap = Arc::new(tap);
+        self.step(|state| {
+            state.machine.check_open()?;
+            if snapshot {
+                let event = Arc::new(state.machine.snapshot());
+                (tap.push)(&event, size::event_bytes(&event));
+            }
+            state.taps.list = state.taps.list.iter().chain([&tap]).cloned().collect();
+            state.machine.watched = true;
+            Ok(())
+        })?;
+        tap.lane.flush();
+        let tap = Arc::downgrade(&tap);
+        Ok(Subscription::new(self, move |session| {
+            active.store(false, Ordering::Release);
+            let Some(tap) = tap.upgrade() else { return };
+            session.step(|state| {
+                state.taps.list = state.taps.list.iter().filter(|other| !Arc::ptr_eq(other, &tap)).cloned().collect();
+                state.machine.watched = !state.taps.list.is_empty();
+            });
+            tap.lane.flush();
+        }))
+    }
+
+    pub(super) fn flush(&self) {
+        if self.0.unflushed.swap(0, Ordering::Relaxed) > 0 {
+            self.read(|state| state.taps.clone()).flush();
+        }
+    }
+
+    /// Waits until these listeners have handled every event so far. After an abort they get one grace period in all.
+    pub(super) async fn catch_up(&self, which: impl Fn(Pace) -> bool, signal: &Signal) {
+        let taps = self.read(|state| state.taps.clone());
+        let lanes = taps.list.iter().filter(|tap| which(tap.pace));
+        let waits: Vec<_> = lanes.filter_map(|tap| tap.lane.clone().caught_up()).collect();
+        if waits.is_empty() {
+            return;
+        }
+        let patience = async {
+            if !signal.listeners_left_behind.load(Ordering::Relaxed) {
+                self.grace_after(&signal.abort).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = join_all(waits) => {}
+            () = patience => {
+                signal.listeners_left_behind.store(true, Ordering::Relaxed);
+                taps.leave_behind();
+            }
+        }
+    }
+
+    pub(super) async fn grace_after(&self, abort: &CancellationToken) {
+        abort.cancelled().await;
+        runtime::sleep(self.0.abort_grace).await;
+    }
+}
+
+impl AwaitedLane {
+    fn new(session: u64) -> Arc<Self> {
+        let outbox = Arc::new_cyclic(|outbox: &Weak<Outbox<AwaitedCall>>| {
+            let outbox = outbox.clone();
+            Outbox::new(move || drop(outbox.upgrade().map(|outbox| runtime::spawn(Self::deliver(outbox, session)))))
+        });
+        Arc::new(Self { outbox, patience: Mutex::default() })
+    }
+
+    async fn deliver(outbox: Arc<Outbox<AwaitedCall>>, session: u64) {
+        for AwaitedCall { listener, active, event, patience } in outbox.take() {
+            if !active.load(Ordering::Acquire) {
+                continue;
+            }
+            let mut call = listener.call(json::to_value(&event), Context::new(session, CancellationToken::new()));
+            if patience.run_until_cancelled(&mut call).await.is_none() {
+                // It still gets the event, and starts on it before the next one.
+                runtime::spawn(call);
+                tokio::task::yield_now().await;
+            }
+        }
+        outbox.finish();
+    }
+}

@@ -1,0 +1,128 @@
+//! What a session is opened with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::machine::{CompactionOptions, Policy, RetryOptions};
+use crate::model::ModelSpec;
+use crate::store::SyncMode;
+use crate::tool::{Tool, ToolSource};
+use crate::vocabulary::{Error, ErrorCode, Limits, Message, QueueMode, Result, ThinkingLevel};
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct SessionOptions {
+    /// Without one, the variable `MIDRUN_MODEL` is read.
+    pub model: Option<ModelSpec>,
+    pub system_prompt: Option<String>,
+    #[serde(skip)]
+    pub tools: Vec<Tool>,
+    #[serde(skip)]
+    pub tool_sources: Vec<Arc<dyn ToolSource>>,
+    /// History to start from.
+    pub messages: Vec<Message>,
+    pub thinking_level: ThinkingLevel,
+    pub steering_mode: QueueMode,
+    pub follow_up_mode: QueueMode,
+    pub retry: RetryOptions,
+    pub compaction: CompactionOptions,
+    pub limits: Limits,
+    /// A prompt that needs more turns than this fails. 0 is unlimited, as is the default.
+    pub max_turns: Option<u32>,
+    /// A stream that makes no progress for this long is a transient failure.
+    pub stream_idle_timeout_ms: u64,
+    /// How long an abort waits for a tool or a listener before it leaves it behind.
+    pub abort_grace_ms: u64,
+    /// Shows the model the text of a reply that was aborted.
+    pub keep_interrupted_text: bool,
+    /// Keeps every notice from starting a run, for a session whose runs something else manages.
+    pub notices_wait_for_prompt: bool,
+    /// Without one, the session lives in memory.
+    pub session_file: Option<PathBuf>,
+    pub sync: SyncMode,
+    /// Folders or files of prompt templates.
+    pub prompts_dir: Option<Paths>,
+    /// Folders or files of skills.
+    pub skills_dir: Option<Paths>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a path or a list of paths")]
+pub enum Paths {
+    One(PathBuf),
+    Many(Vec<PathBuf>),
+}
+
+impl Paths {
+    pub(crate) fn list(paths: &Option<Self>) -> &[PathBuf] {
+        match paths {
+            None => &[],
+            Some(Self::One(path)) => std::slice::from_ref(path),
+            Some(Self::Many(paths)) => paths,
+        }
+    }
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self {
+            model: None,
+            system_prompt: None,
+            tools: Vec::new(),
+            tool_sources: Vec::new(),
+            messages: Vec::new(),
+            thinking_level: ThinkingLevel::default(),
+            steering_mode: QueueMode::default(),
+            follow_up_mode: QueueMode::default(),
+            retry: RetryOptions::default(),
+            compaction: CompactionOptions::default(),
+            limits: Limits::default(),
+            max_turns: None,
+            stream_idle_timeout_ms: 300_000,
+            abort_grace_ms: 1000,
+            keep_interrupted_text: false,
+            notices_wait_for_prompt: false,
+            session_file: None,
+            sync: SyncMode::default(),
+            prompts_dir: None,
+            skills_dir: None,
+        }
+    }
+}
+
+impl SessionOptions {
+    /// The defaults, with this model.
+    pub fn new(model: impl Into<ModelSpec>) -> Self {
+        Self { model: Some(model.into()), ..Self::default() }
+    }
+
+    pub fn with_tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    pub(super) fn policy(&self, window: Option<u64>) -> Result<Policy> {
+        let invalid = |why: String| Err(Error::new(ErrorCode::InvalidOptions, why));
+        if self.stream_idle_timeout_ms == 0 {
+            return invalid("streamIdleTimeoutMs must be above 0".into());
+        }
+        if let (Some(reserve), Some(window)) = (self.compaction.reserve_tokens, window)
+            && reserve >= window
+        {
+            return invalid(format!(
+                "compaction.reserveTokens ({reserve}) must be below the context window ({window})"
+            ));
+        }
+        Ok(Policy {
+            limits: self.limits,
+            retry: self.retry,
+            compaction: self.compaction,
+            max_turns: self.max_turns.filter(|&turns| turns > 0),
+            keep_interrupted_text: self.keep_interrupted_text,
+            notices_wait_for_prompt: self.notices_wait_for_prompt,
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! What can be read from a session. All of it stays readable after `close`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Session, State};
+use crate::model::ModelInfo;
+use crate::vocabulary::{Limits, Message, QueueMode, QueueName, QueueState, ThinkingLevel, Usage};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionState {
+    pub model: ModelInfo,
+    pub thinking_level: ThinkingLevel,
+    /// True from `started` until the settlement.
+    pub is_streaming: bool,
+    pub is_compacting: bool,
+    pub steering_mode: QueueMode,
+    pub follow_up_mode: QueueMode,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_file: Option<String>,
+    pub session_id: String,
+    pub auto_compaction_enabled: bool,
+    pub message_count: usize,
+    pub pending_message_count: usize,
+}
+
+/// The counts are of the messages since the last compaction; the tokens and the cost are of the whole session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionStats {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_file: Option<String>,
+    pub session_id: String,
+    pub user_messages: usize,
+    pub assistant_messages: usize,
+    pub tool_calls: usize,
+    pub tool_results: usize,
+    pub total_messages: usize,
+    pub tokens: TokenTotals,
+    pub cost: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_usage: Option<ContextUsage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TokenTotals {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub total: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ContextUsage {
+    pub tokens: u64,
+    pub context_window: u64,
+    pub percent: f64,
+}
+
+impl State {
+    fn file(&self) -> Option<String> {
+        let path = self.machine.store.as_ref().map(|store| PathBuf::from(store.path()))?;
+        Some(path.to_string_lossy().into_owned())
+    }
+}
+
+impl Session {
+    /// The transcript. After a compaction it starts with the summary.
+    pub fn messages(&self) -> Vec<Arc<Message>> {
+        self.read(|state| state.machine.ledger.messages())
+    }
+
+    pub fn queue(&self) -> QueueState {
+        self.read(|state| state.machine.ledger.queues.state())
+    }
+
+    /// The sum over every request of the conversation, summaries included.
+    pub fn usage(&self) -> Usage {
+        self.read(|state| state.machine.ledger.usage)
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.read(|state| state.machine.policy.limits)
+    }
+
+    /// The text of the last reply that has any.
+    pub fn last_assistant_text(&self) -> Option<String> {
+        self.read(|state| {
+            let replies = state.machine.ledger.transcript.iter().rev().filter_map(|entry| entry.message.as_assistant());
+            replies.map(|reply| reply.text()).find(|text| !text.trim().is_empty())
+        })
+    }
+
+    pub fn state(&self) -> SessionState {
+        self.read(|state| {
+            let (machine, queues) = (&state.machine, &state.machine.ledger.queues);
+            SessionState {
+                model: state.model.info().clone(),
+                thinking_level: state.thinking_level,
+                is_streaming: machine.is_streaming(),
+                is_compacting: machine.is_compacting(),
+                steering_mode: queues.mode(QueueName::Steering),
+                follow_up_mode: queues.mode(QueueName::FollowUp),
+                session_file: state.file(),
+                session_id: state.session_id.to_string(),
+                auto_compaction_enabled: machine.policy.compaction.enabled,
+                message_count: machine.ledger.transcript.len(),
+                pending_message_count: queues.pending(),
+            }
+        })
+    }
+
+    pub fn stats(&self) -> SessionStats {
+        self.read(|state| {
+            let ledger = &state.machine.ledger;
+            let messages = || ledger.transcript.iter().map(|entry| &*entry.message);
+            let Usage { input, output, cache_read, cache_write, total_tokens: total, cost } = ledger.usage;
+            let tokens = ledger.context_tokens;
+            SessionStats {
+                session_file: state.file(),
+                session_id: state.session_id.to_string(),
+                user_messages: messages().filter(|message| matches!(message, Message::User(_))).count(),
+                assistant_messages: messages().filter_map(Message::as_assistant).count(),
+                tool_calls: messages().filter_map(Message::as_assistant).map(|reply| reply.calls().count()).sum(),
+                tool_results: messages().filter(|message| matches!(message, Message::ToolResult(_))).count(),
+                total_messages: ledger.transcript.len(),
+                tokens: TokenTotals { input, output, cache_read, cache_write, total },
+                cost: cost.total,
+                context_usage: state.model.info().context_window.map(|context_window| ContextUsage {
+                    tokens,
+                    context_window,
+                    percent: tokens as f64 * 100.0 / context_window.max(1) as f64,
+                }),
+            }
+        })
+    }
+
+    /// Whether anything will still happen by itself, a call of an awaited listener included.
+    pub(crate) fn is_working(&self) -> bool {
+        self.read(|state| state.machine.is_busy() || state.taps.has_awaited_work())
+    }
+}

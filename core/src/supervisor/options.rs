@@ -1,0 +1,130 @@
+//! What a supervisor, an agent type and a spawn are given.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::AgentRecord;
+use crate::model::ModelSpec;
+use crate::session::{Session, SessionOptions};
+use crate::tool::Tool;
+use crate::vocabulary::{Error, ErrorCode, Result};
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct SupervisorOptions {
+    /// For the types that name none.
+    pub model: Option<ModelSpec>,
+    pub agents: BTreeMap<String, AgentType>,
+    /// Past this many, background agents wait in order.
+    pub max_concurrent: usize,
+    /// 1 allows children, 2 grandchildren.
+    pub max_depth: u32,
+    /// The turn after which an agent is told to wrap up. 0 is unlimited, as is the default.
+    pub max_turns: Option<u32>,
+    /// How many more turns it gets before it is stopped.
+    pub grace_turns: u32,
+    /// How long an agent is kept once its result has been read and no handle to it lives.
+    pub retain_ms: u64,
+    /// What every child's session starts from, such as `retry` and `compaction`.
+    pub session: SessionOptions,
+    /// Runs for every child, before its type's own.
+    #[serde(skip)]
+    pub setup: Option<Setup>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct AgentType {
+    /// Tells a parent's model what this type is for.
+    pub description: String,
+    pub system_prompt: Option<String>,
+    pub model: Option<ModelSpec>,
+    #[serde(skip)]
+    pub tools: Vec<Tool>,
+    pub max_turns: Option<u32>,
+    pub grace_turns: Option<u32>,
+    /// The types that this one may spawn in turn. With none, it is not offered the `Agent` tool.
+    pub delegates: Vec<String>,
+    #[serde(skip)]
+    pub setup: Option<Setup>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct SpawnOptions {
+    pub max_turns: Option<u32>,
+    pub grace_turns: Option<u32>,
+    /// For an agent that a caller waits on, and stops if it is itself cancelled. It never waits for a slot.
+    pub foreground: bool,
+}
+
+/// Gets a child's session before its first prompt, to add listeners and handlers. An error fails the child.
+#[derive(Clone)]
+pub struct Setup(pub(crate) Arc<SetupFn>);
+
+type SetupFn = dyn Fn(Session, AgentRecord) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
+
+impl Setup {
+    pub fn new<E: Display, F: Future<Output = Result<(), E>> + Send + 'static>(
+        setup: impl Fn(Session, AgentRecord) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(move |session, record| setup(session, record).map_err(|error| error.to_string()).boxed()))
+    }
+}
+
+impl Default for SupervisorOptions {
+    fn default() -> Self {
+        Self {
+            model: None,
+            agents: BTreeMap::new(),
+            max_concurrent: 10,
+            max_depth: 2,
+            max_turns: None,
+            grace_turns: 5,
+            retain_ms: 600_000,
+            session: SessionOptions::default(),
+            setup: None,
+        }
+    }
+}
+
+impl SupervisorOptions {
+    /// Finds now what would otherwise fail each child later.
+    pub(super) fn check(&self) -> Result<()> {
+        let invalid = |why: String| Err(Error::new(ErrorCode::InvalidOptions, why));
+        if self.agents.is_empty() {
+            return invalid("agents must name at least one type".into());
+        }
+        if self.max_concurrent == 0 || self.max_depth == 0 {
+            return invalid("maxConcurrent and maxDepth must be above 0".into());
+        }
+        if self.session.session_file.is_some() {
+            return invalid("session.sessionFile cannot be shared by the children".into());
+        }
+        for (name, kind) in &self.agents {
+            if let Some(unknown) = kind.delegates.iter().find(|other| !self.agents.contains_key(*other)) {
+                return invalid(format!("agents.{name}.delegates: there is no type {unknown:?}"));
+            }
+            Session::new(self.for_child(kind))
+                .map_err(|error| Error::new(error.code, format!("agents.{name}: {error}")))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn for_child(&self, kind: &AgentType) -> SessionOptions {
+        let base = self.session.clone();
+        SessionOptions {
+            model: kind.model.as_ref().or(self.model.as_ref()).cloned().or(base.model),
+            system_prompt: kind.system_prompt.clone().or(base.system_prompt),
+            tools: kind.tools.clone(),
+            notices_wait_for_prompt: true,
+            ..base
+        }
+    }
+}

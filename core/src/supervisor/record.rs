@@ -1,0 +1,105 @@
+//! What a supervisor tells of its agents.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::vocabulary::Usage;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentRecord {
+    pub id: String,
+    pub r#type: String,
+    pub status: AgentStatus,
+    /// The answer of the latest invocation, or as much of it as there was.
+    pub result: String,
+    pub error: Option<String>,
+    /// Of the latest invocation, retried failures aside.
+    pub turns: u32,
+    pub tool_uses: u32,
+    /// The names of the tools that are running now.
+    pub active_tools: Vec<String>,
+    pub compactions: u32,
+    /// Steers that were accepted and never reached the conversation.
+    pub undelivered: Vec<String>,
+    pub usage: AgentUsage,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum AgentStatus {
+    #[default]
+    Queued,
+    Running,
+    Completed,
+    /// It ended after it was told to wrap up.
+    Steered,
+    /// It hit the hard turn limit.
+    Aborted,
+    /// It was stopped from outside.
+    Stopped,
+    Error,
+}
+
+/// The sum over every request of the agent's life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentUsage {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// input + output + cacheWrite. Cache reads would count the same prefix again in each turn.
+    pub total: u64,
+    pub cost: f64,
+}
+
+/// Each event carries the agent's record as it then stood.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SupervisorEvent {
+    pub r#type: AgentChange,
+    pub record: AgentRecord,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentChange {
+    Status,
+    Turn,
+    ToolStart,
+    ToolEnd,
+    Usage,
+    Compaction,
+    Evicted,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SupervisorClosed {
+    /// The ids of the agents whose `session_shutdown` handlers did not finish in time.
+    pub unfinished: Vec<String>,
+}
+
+impl AgentStatus {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl std::fmt::Display for AgentStatus {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl From<Usage> for AgentUsage {
+    fn from(Usage { input, output, cache_read, cache_write, total_tokens, cost }: Usage) -> Self {
+        Self {
+            input,
+            output,
+            cache_read,
+            cache_write,
+            total: total_tokens.saturating_sub(cache_read),
+            cost: cost.total,
+        }
+    }
+}
