@@ -16,10 +16,12 @@ use crate::vocabulary::{Error, ErrorCode, Usage};
 
 /// Clones share the script and the record of requests.
 #[derive(Clone)]
-pub struct ScriptedModel(Arc<Shared>);
+pub struct ScriptedModel {
+    info: ModelInfo,
+    shared: Arc<Shared>,
+}
 
 struct Shared {
-    info: ModelInfo,
     source: Source,
     calls_made: AtomicU64,
 }
@@ -46,19 +48,25 @@ impl ScriptedModel {
     fn with_source(source: Source, context_window: Option<u64>) -> Self {
         let name = || "scripted".to_owned();
         let info = ModelInfo { id: name(), api: name(), provider: name(), context_window, ..ModelInfo::default() };
-        Self(Arc::new(Shared { info, source, calls_made: AtomicU64::new(0) }))
+        Self { info, shared: Arc::new(Shared { source, calls_made: AtomicU64::new(0) }) }
+    }
+
+    /// Gives the model a context window, so that a session compacts at its threshold.
+    pub fn with_context_window(mut self, tokens: u64) -> Self {
+        self.info.context_window = Some(tokens);
+        self
     }
 
     /// What the model has been asked, in order.
     pub fn requests(&self) -> Vec<Request> {
-        match &self.0.source {
+        match &self.shared.source {
             Source::List { requests, .. } => requests.lock().clone(),
             Source::Function(_) => Vec::new(),
         }
     }
 
     fn next_reply(&self, request: &Request) -> Result<ScriptedReply, Error> {
-        match &self.0.source {
+        match &self.shared.source {
             Source::Function(reply) => Ok(reply(request)),
             Source::List { replies, requests } => {
                 let mut requests = requests.lock();
@@ -76,7 +84,7 @@ impl ScriptedModel {
         let mut pieces: Vec<_> = words(&reply.thinking).map(Delta::Thinking).collect();
         pieces.extend(words(&reply.text).map(Delta::Text));
         for (index, call) in reply.tool_calls.iter().enumerate() {
-            let number = self.0.calls_made.fetch_add(1, Ordering::Relaxed) + 1;
+            let number = self.shared.calls_made.fetch_add(1, Ordering::Relaxed) + 1;
             let id = call.id.clone().unwrap_or_else(|| format!("call_{number}"));
             let text = match &call.arguments {
                 Value::Null => "{}".into(),
@@ -91,7 +99,7 @@ impl ScriptedModel {
 
 impl Model for ScriptedModel {
     fn info(&self) -> &ModelInfo {
-        &self.0.info
+        &self.info
     }
 
     fn stream(&self, request: &Request, _: &mut Memo) -> Deltas {

@@ -62,6 +62,8 @@ pub fn serve(session: Session, execute: impl Fn(Command, &Session) -> Result<Rep
 /// After a signal: longer than a close can take, so only a client that has stopped reading runs into it.
 const STALLED_READER_TIME: std::time::Duration = std::time::Duration::from_secs(10);
 
+const UNREAD_BYTES: usize = 64 << 20;
+
 async fn answer(
     session: &Session,
     execute: impl Fn(Command, &Session) -> Result<Reply>,
@@ -95,7 +97,7 @@ async fn answer(
         }
         while waiting.try_join_next().is_some() {}
         // A client that asks and never reads is made to wait too, though only far behind the stream.
-        if outbox.bytes() > limit {
+        if outbox.bytes() > UNREAD_BYTES {
             futures_util::future::OptionFuture::from(outbox.clone().caught_up()).await;
         }
     }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::vocabulary::{Content, Message, json};
+use crate::vocabulary::{Content, Message, ToolOutput, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -77,7 +77,7 @@ pub struct ToolResultEvent {
 
 /// Replaces the fields that it has. A handler may also return anything that a tool may, which replaces the content.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default)]
 pub struct ToolResultPatch {
     pub content: Option<Vec<Content>>,
     pub details: Option<Value>,
@@ -113,6 +113,30 @@ pub enum BoundaryEntry {
     Message(Box<Message>),
 }
 
+impl ToolResultPatch {
+    pub(crate) fn from_answer(mut answer: Value) -> Self {
+        if let Some(content) = answer.get_mut("content").filter(|content| content.is_string()) {
+            *content = json::to_value(ToolOutput::from_value(content.take()).content);
+        }
+        let names_a_part =
+            |fields: &Map<_, _>| ["content", "details", "isError"].iter().any(|&part| fields.contains_key(part));
+        let patch = match &answer {
+            Value::Null | Value::Bool(_) | Value::Number(_) => Some(Self::default()),
+            Value::Object(fields) if fields.is_empty() || names_a_part(fields) => Self::deserialize(&answer).ok(),
+            _ => None,
+        };
+        patch.unwrap_or_else(|| Self { content: Some(ToolOutput::from_value(answer).content), ..Self::default() })
+    }
+
+    pub(crate) fn apply(self, output: ToolOutput) -> ToolOutput {
+        ToolOutput {
+            content: self.content.unwrap_or(output.content),
+            details: self.details.or(output.details),
+            is_error: self.is_error.unwrap_or(output.is_error),
+        }
+    }
+}
+
 impl BoundaryAnswer {
     /// Adds one entry to those of earlier handlers, and asks for one more request.
     pub fn continue_with(event: BoundaryEvent, text: impl Into<String>) -> Self {
@@ -135,5 +159,28 @@ impl BoundaryEntry {
         }
         Content::check_images(message.content())?;
         Ok(message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_result_handler_may_answer_in_any_natural_way() {
+        let after = |answer| ToolResultPatch::from_answer(answer).apply(ToolOutput::error("old"));
+        let block = json!({"type": "text", "text": "new"});
+        for answer in
+            [json!("new"), json!([block]), json!({"content": "new"}), json!({"toolName": "a", "content": [block]})]
+        {
+            assert_eq!(after(answer), ToolOutput::error("new"));
+        }
+        for nothing in [json!(null), json!(1), json!({})] {
+            assert_eq!(after(nothing), ToolOutput::error("old"));
+        }
+        assert_eq!(after(json!({"isError": false})), ToolOutput::text("old"));
+        assert_eq!(after(json!({"rows": 1})), ToolOutput::error(r#"{"rows":1}"#));
     }
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::Driver;
@@ -90,15 +89,7 @@ impl Driver<'_> {
             let event =
                 Hook::ToolResult.event(ToolResultEvent { tool_call_id, tool_name, input, content, details, is_error });
             let answer = self.session.ask(&handler, event, &self.signal.abort).await.ok_or(ABORTED)??;
-            output = match (answer.is_object().then(|| ToolResultPatch::deserialize(&answer)), answer) {
-                (_, Value::Null | Value::Bool(_) | Value::Number(_)) => output,
-                (Some(Ok(patch)), _) => ToolOutput {
-                    content: patch.content.unwrap_or(output.content),
-                    details: patch.details.or(output.details),
-                    is_error: patch.is_error.unwrap_or(output.is_error),
-                },
-                (_, replacement) => ToolOutput { content: ToolOutput::from_value(replacement).content, ..output },
-            };
+            output = ToolResultPatch::from_answer(answer).apply(output);
         }
         Ok(output)
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::file::Opened;
 use super::*;
 use crate::vocabulary::{Disposition, Error, ErrorCode, Image, Message, QueueMode, QueueName, Usage};
 
