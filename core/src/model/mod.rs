@@ -20,4 +20,6 @@ pub use endpoint::{Api, Endpoint, MaxTokensField, Prices, PromptCache, ThinkingM
 pub(crate) use failure::classify;
 pub use script::{Script, ScriptedCall, ScriptedReply, ScriptedStop, ScriptedUsage};
 pub use scripted::ScriptedModel;
+pub(crate) use secrets::Secrets;
 pub use spec::ModelSpec;
+pub(crate) use wire::client_for;

@@ -13,7 +13,7 @@ const DISTINCTIVE: usize = 8;
 
 /// Longest first, so that a secret which contains another is hidden whole.
 #[derive(Default)]
-pub(super) struct Secrets(Vec<String>);
+pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
     /// Returns whether the header is a secret one.
@@ -33,7 +33,7 @@ impl Secrets {
         self.add(url.query().filter(|query| query.contains('%')).unwrap_or_default());
     }
 
-    fn add(&mut self, secret: &str) {
+    pub fn add(&mut self, secret: &str) {
         if secret.len() >= SHORTEST {
             self.0.push(secret.into());
             self.0.sort_by_key(|secret| Reverse(secret.len()));

@@ -33,7 +33,7 @@ use crate::machine::Machine;
 use crate::model::{Model, ModelSpec};
 use crate::resources::Resources;
 use crate::store::{self, Change};
-use crate::tool::{ToolSet, ToolSource};
+use crate::tool::{ToolSet, ToolSource, mcp};
 use crate::vocabulary::{Error, ErrorCode, QueueName, Result, ThinkingLevel};
 use crate::{callback, runtime};
 
@@ -86,6 +86,7 @@ impl Session {
         let model = ModelSpec::resolve(Some(&model_spec))?;
         let policy = options.policy(model.info().context_window)?;
         let tools = ToolSet::default().with(&options.tools)?;
+        let servers = mcp::source(&options.mcp_servers, &options.limits)?;
         let resources = Resources::load(Paths::list(&options.prompts_dir), Paths::list(&options.skills_dir))?;
         let sections = [options.system_prompt, resources.skill_listing()].into_iter().flatten();
         let system_prompt = sections.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n").into();
@@ -113,7 +114,7 @@ impl Session {
             thinking_level: options.thinking_level,
             memo: None,
             tools,
-            sources: options.tool_sources,
+            sources: options.tool_sources.into_iter().chain(servers).collect(),
             sources_loaded: 0,
             handlers: Arc::default(),
             taps: Taps::default(),

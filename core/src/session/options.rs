@@ -1,5 +1,6 @@
 //! What a session is opened with.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use crate::machine::{CompactionOptions, Policy, RetryOptions};
 use crate::model::ModelSpec;
 use crate::store::SyncMode;
-use crate::tool::{Tool, ToolSource};
+use crate::tool::{McpServer, Tool, ToolSource};
 use crate::vocabulary::{Error, ErrorCode, Limits, Message, QueueMode, Result, ThinkingLevel};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -22,6 +23,8 @@ pub struct SessionOptions {
     pub tools: Vec<Tool>,
     #[serde(skip)]
     pub tool_sources: Vec<Arc<dyn ToolSource>>,
+    /// MCP servers by name, whose tools the model is offered. They connect before the first run.
+    pub mcp_servers: BTreeMap<String, McpServer>,
     /// History to start from.
     pub messages: Vec<Message>,
     pub thinking_level: ThinkingLevel,
@@ -73,6 +76,7 @@ impl Default for SessionOptions {
             system_prompt: None,
             tools: Vec::new(),
             tool_sources: Vec::new(),
+            mcp_servers: BTreeMap::new(),
             messages: Vec::new(),
             thinking_level: ThinkingLevel::default(),
             steering_mode: QueueMode::default(),

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::AgentRecord;
 use crate::model::ModelSpec;
 use crate::session::{Session, SessionOptions};
-use crate::tool::Tool;
+use crate::tool::{McpServer, Tool};
 use crate::vocabulary::{Error, ErrorCode, Result};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -47,6 +47,8 @@ pub struct AgentType {
     pub model: Option<ModelSpec>,
     #[serde(skip)]
     pub tools: Vec<Tool>,
+    /// Each agent of this type has its own connections to them.
+    pub mcp_servers: BTreeMap<String, McpServer>,
     pub max_turns: Option<u32>,
     pub grace_turns: Option<u32>,
     /// The types that this one may spawn in turn. With none, it is not offered the `Agent` tool.
@@ -107,6 +109,9 @@ impl SupervisorOptions {
         if self.session.session_file.is_some() {
             return invalid("session.sessionFile cannot be shared by the children".into());
         }
+        if !self.session.mcp_servers.is_empty() {
+            return invalid("session.mcpServers: a child has only the tools of its type; name them there".into());
+        }
         for (name, kind) in &self.agents {
             if let Some(unknown) = kind.delegates.iter().find(|other| !self.agents.contains_key(*other)) {
                 return invalid(format!("agents.{name}.delegates: there is no type {unknown:?}"));
@@ -123,6 +128,8 @@ impl SupervisorOptions {
             model: kind.model.as_ref().or(self.model.as_ref()).cloned().or(base.model),
             system_prompt: kind.system_prompt.clone().or(base.system_prompt),
             tools: kind.tools.clone(),
+            tool_sources: Vec::new(),
+            mcp_servers: kind.mcp_servers.clone(),
             notices_wait_for_prompt: true,
             ..base
         }

@@ -1,5 +1,6 @@
 //! Tools: what the model may call.
 
+pub(crate) mod mcp;
 mod output;
 mod schema;
 mod set;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::mcp::McpServer;
 pub use self::output::OutputSpec;
 pub(crate) use self::schema::Schema;
 pub(crate) use self::set::ToolSet;
@@ -34,7 +36,10 @@ pub struct Tool {
 /// Tools that must be fetched before use and released afterwards, such as those of an MCP server.
 pub trait ToolSource: Send + Sync + 'static {
     /// Asked before each run until it succeeds. The future is dropped if the run is aborted.
-    fn tools(&self) -> BoxFuture<'_, Result<Vec<Tool>>>;
+    ///
+    /// An error in the list is a tool that was left out, and becomes an `extension_error` event. A tool whose name is
+    /// taken gets a number after it.
+    fn tools(&self) -> BoxFuture<'_, Result<Vec<Result<Tool>>>>;
     fn close(&self) -> BoxFuture<'_, ()>;
 }
 

@@ -1,10 +1,11 @@
 //! The tools of one session.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
-use super::Tool;
+use super::{MAX_NAME, Tool};
 use crate::model::ToolSpec;
 use crate::vocabulary::{Error, ErrorCode, Result};
 
@@ -25,6 +26,22 @@ impl ToolSet {
             set.tools.push(tool.clone());
         }
         Ok(Arc::new(set))
+    }
+
+    /// For tools whose names the program did not choose: one whose name is taken gets `_2`, `_3` and so on.
+    pub fn with_renamed(&self, added: Vec<Tool>) -> Arc<Self> {
+        let mut tools = self.tools.clone();
+        let mut taken: HashSet<_> = tools.iter().map(|tool| tool.spec.name.clone()).collect();
+        for mut tool in added {
+            let (wanted, mut number) = (tool.spec.name.clone(), 1);
+            while !taken.insert(tool.spec.name.clone()) {
+                number += 1;
+                let suffix = format!("_{number}");
+                Arc::make_mut(&mut tool.spec).name = format!("{wanted:.0$}{suffix}", MAX_NAME - suffix.len());
+            }
+            tools.push(tool);
+        }
+        Arc::new(Self { tools, specs: OnceCell::new() })
     }
 
     pub fn get(&self, name: &str) -> Option<&Tool> {

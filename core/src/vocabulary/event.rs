@@ -85,7 +85,7 @@ pub enum Event {
     ThinkingLevelChanged {
         level: ThinkingLevel,
     },
-    /// A handler threw. `event` is the name it was registered under.
+    /// A handler threw, and `event` is the name it was registered under. Or a tool was left out, and it is `tools`.
     ExtensionError {
         event: String,
         error: String,

@@ -16,7 +16,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Indexed by whether the URL is https, then by whether it is on this machine.
 static CLIENTS: [[OnceCell<Client>; 2]; 2] = [const { [const { OnceCell::new() }; 2] }; 2];
 
-pub(super) fn client_for(url: &Url) -> Result<&'static Client> {
+pub(crate) fn client_for(url: &Url) -> Result<&'static Client> {
     let (secure, local) = (url.scheme() == "https", is_loopback(url));
     CLIENTS[usize::from(secure)][usize::from(local)].get_or_try_init(|| {
         let tls =

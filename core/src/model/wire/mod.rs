@@ -16,6 +16,7 @@ use futures_util::{StreamExt, TryFutureExt};
 use serde_json::{Map, Value};
 
 pub(super) use body::{Context, Json, visible};
+pub(crate) use client::client_for;
 pub(super) use decoder::{Decoder, decode, parse_event, unreadable};
 pub(super) use names::{StableHash, call_id, call_name};
 pub(super) use sse::too_large;

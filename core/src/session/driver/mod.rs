@@ -17,7 +17,7 @@ use super::hooks::{BoundaryAnswer, BoundaryEntry, BoundaryEvent, Hook};
 use super::{Pace, Session};
 use crate::machine::{Machine, Next, Signal};
 use crate::runtime;
-use crate::vocabulary::{CompactionReason, Error, ErrorCode, Message, Result};
+use crate::vocabulary::{CompactionReason, Error, ErrorCode, Event, Message, Result};
 
 /// In a burst, listeners are woken after this many events at the latest.
 const BATCH_EVENTS: usize = 512;
@@ -123,12 +123,18 @@ impl Driver<'_> {
     async fn load_tools(&self) -> Result<()> {
         while let Some(source) = self.session.read(|state| state.sources.get(state.sources_loaded).cloned()) {
             let Some(tools) = self.signal.abort.run_until_cancelled(source.tools()).await else { break };
-            let tools = tools?;
+            let (mut usable, mut faults) = (Vec::new(), Vec::new());
+            for tool in tools? {
+                match tool {
+                    Ok(tool) => usable.push(tool),
+                    Err(error) => faults.push(Event::ExtensionError { event: "tools".into(), error: error.message }),
+                }
+            }
             self.session.step_quietly(|state| {
-                state.tools = state.tools.with(&tools)?;
+                state.tools = state.tools.with_renamed(usable);
                 state.sources_loaded += 1;
-                Ok(())
-            })?;
+                state.machine.events.extend(faults);
+            });
         }
         Ok(())
     }
