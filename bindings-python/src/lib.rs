@@ -1,1 +1,15 @@
+//! `midrun._native`: the core's host bridge, in JSON text. The Python package above it is the public interface.
 
+mod bridge;
+mod waker;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::bridge::Bridge;
+    #[pymodule_export]
+    use super::waker::Waker;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

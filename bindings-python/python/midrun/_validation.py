@@ -1,0 +1,58 @@
+"""All that needs pydantic, which is imported only when a tool or an output does."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from inspect import Parameter
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+
+Described = tuple[dict[str, Any], Callable[[Any], Any]]
+
+
+class _Schema(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def describe_parameters(parameters: list[Parameter]) -> Described:
+    """The schema of a function's arguments, and what turns the model's JSON into them."""
+
+    def collect(**arguments: Any) -> dict[str, Any]:
+        return arguments
+
+    by_keyword = [
+        each if each.kind is Parameter.VAR_KEYWORD else each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters
+    ]
+    collect.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
+    collect.__annotations__ = {each.name: each.annotation for each in parameters}
+    schema, convert = _describe(collect)
+    for field in schema["properties"].values():
+        field.pop("title", None)
+    return schema, convert
+
+
+def describe_output(kind: Any) -> Described:
+    return _describe_cached(kind) if isinstance(kind, type) else _describe(kind)
+
+
+def _describe(kind: Any) -> Described:
+    adapter: TypeAdapter[Any] = TypeAdapter(kind)
+
+    def convert(value: Any) -> Any:
+        try:
+            # As JSON, where even a strict model takes a string for a date.
+            return adapter.validate_json(json.dumps(value))
+        except ValidationError as error:
+            faults = [f"{'.'.join(map(str, fault['loc'])) or 'value'}: {fault['msg']}" for fault in error.errors()]
+            raise ValueError("\n".join(faults)) from error
+
+    return adapter.json_schema(schema_generator=_Schema), convert
+
+
+_describe_cached = functools.lru_cache(maxsize=256)(_describe)
