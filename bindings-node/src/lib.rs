@@ -1,1 +1,85 @@
+//! The Node addon: the core's host bridge, with JSON text in both directions. `types/native.d.ts` declares it.
 
+mod rpc;
+mod waker;
+
+use midrun::bridge::{self, Answer, Bridge, Caller};
+use napi::bindgen_prelude::{FnArgs, Function, ObjectFinalize};
+use napi::{Env, Error, Result};
+use napi_derive::napi;
+
+pub use self::rpc::serve_rpc;
+pub use self::waker::Waker;
+
+/// Roughly what a session holds outside V8's heap. Without the hint, closed sessions pile up between collections.
+const NATIVE_BYTES: i64 = 16 * 1024;
+
+/// Takes a callback's number and its input. Gives whether it returned, and then its JSON or else what it threw.
+type RunHere<'a> = Function<'a, FnArgs<(i64, String)>, (bool, String)>;
+
+/// Collecting it, or ending its environment, stops whatever it still runs.
+#[napi(custom_finalize)]
+pub struct NativeBridge {
+    bridge: Bridge,
+}
+
+#[napi]
+impl NativeBridge {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(env: Env, waker: &Waker, id: i64) -> Result<Self> {
+        env.adjust_external_memory(NATIVE_BYTES)?;
+        Ok(Self { bridge: Bridge::new(waker.for_bridge(id)) })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn call(&self, target: i64, operation: String, within: Vec<i64>, run_here: RunHere) -> String {
+        let within: Vec<_> = within.into_iter().map(i64::cast_unsigned).collect();
+        let caller = Caller {
+            within: &within,
+            run: &|callback, input| {
+                let called = run_here.call((callback.cast_signed(), input.to_string()).into());
+                called.map_err(|error| error.to_string()).and_then(|(returned, text)| answer(returned, text))
+            },
+        };
+        self.bridge.call_json(target.cast_unsigned(), operation.as_bytes(), &caller)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn take(&self) -> String {
+        self.bridge.take_json()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn finish(&self) -> bool {
+        self.bridge.finish()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn begin(&self, request: i64) -> bool {
+        self.bridge.begin(request.cast_unsigned())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn send(&self, request: i64, json: String) -> Result<bool> {
+        let value = bridge::parse(json.as_bytes()).map_err(Error::from_reason)?;
+        Ok(self.bridge.send(request.cast_unsigned(), value))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn reply(&self, request: i64, returned: bool, text: String) {
+        self.bridge.reply(request.cast_unsigned(), answer(returned, text));
+    }
+}
+
+impl ObjectFinalize for NativeBridge {
+    fn finalize(self, env: Env) -> Result<()> {
+        // A finalizer has nobody to tell, and must not unwind into Node.
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(self)));
+        let _ = env.adjust_external_memory(-NATIVE_BYTES);
+        Ok(())
+    }
+}
+
+fn answer(returned: bool, text: String) -> Answer {
+    if returned { bridge::parse(text.as_bytes()) } else { Err(text) }
+}

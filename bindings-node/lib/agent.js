@@ -1,0 +1,54 @@
+// types/supervisor.d.ts documents each method.
+
+/** @import * as api from "../index.js" */
+/** @import { Handle } from "./handle.js" */
+/** @import { SignalTies } from "./signal-ties.js" */
+const { checkSignal } = require("./errors.js");
+
+/** @implements {api.Agent} */
+class Agent {
+  #handle;
+  #ties;
+
+  /**
+   * @param {string} id
+   * @param {Handle} handle
+   * @param {SignalTies} ties
+   */
+  constructor(id, handle, ties) {
+    this.id = id;
+    this.#handle = handle;
+    this.#ties = ties;
+    handle.releaseAfter(this);
+  }
+
+  /** @returns {api.AgentRecord} */
+  get record() {
+    return this.#handle.call({ type: "get_record" });
+  }
+
+  /** @type {api.Agent["steer"]} */
+  steer(message) {
+    this.#handle.call({ type: "steer", message });
+  }
+
+  abort() {
+    this.#handle.call({ type: "abort" });
+  }
+
+  /** @type {api.Agent["resume"]} */
+  resume(message, { signal, ...options } = {}) {
+    checkSignal(signal);
+    this.#handle.call({ foreground: Boolean(signal), ...options, type: "resume", message });
+    this.#ties.set(this, signal);
+  }
+
+  /** @type {api.Agent["result"]} */
+  async result(options) {
+    const record = await this.#handle.wait({ type: "result" }, options?.signal);
+    this.#ties.dropIfEnded(this.id);
+    return record;
+  }
+}
+
+module.exports = { Agent };

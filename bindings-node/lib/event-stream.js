@@ -1,0 +1,68 @@
+/** @import { Event } from "../index.js" */
+/** @import { Handle } from "./handle.js" */
+
+/**
+ * Not an async generator, whose `return()` would wait behind a pending `next()` and do nothing before the first.
+ * @implements {AsyncIterableIterator<Event>}
+ */
+class EventStream {
+  #handle;
+  /** @type {Event[]} Last to first. */
+  #batch = [];
+  /** @type {Promise<unknown> | undefined} Shared, so that concurrent reads are served in order. */
+  #readable;
+  #ended = false;
+
+  /** @param {Handle} handle */
+  constructor(handle) {
+    this.#handle = handle;
+    handle.releaseAfter(this);
+  }
+
+  [Symbol.asyncIterator]() {
+    return this;
+  }
+
+  /** @returns {Promise<IteratorResult<Event, undefined>>} */
+  async next() {
+    while (!this.#ended) {
+      const value = this.#batch.pop();
+      if (value) return { done: false, value };
+      if (this.#readable) await this.#readable;
+      else this.#read();
+    }
+    return { done: true, value: undefined };
+  }
+
+  /** @returns {Promise<IteratorResult<Event, undefined>>} */
+  async return() {
+    this.#end();
+    return { done: true, value: undefined };
+  }
+
+  #read() {
+    const { bridge, target } = this.#handle;
+    try {
+      /** @type {Event[] | null} */
+      const events = this.#handle.call({ type: "read" });
+      if (events === null) return this.#end();
+      this.#batch = events.reverse();
+      if (events.length > 0) return;
+      this.#readable = bridge.waitFor(target).then(() => {
+        this.#readable = undefined;
+      });
+    } catch (error) {
+      this.#end();
+      throw error;
+    }
+  }
+
+  #end() {
+    this.#ended = true;
+    this.#batch = [];
+    this.#handle.release();
+    this.#handle.bridge.endWait(this.#handle.target);
+  }
+}
+
+module.exports = { EventStream };

@@ -1,0 +1,13 @@
+/** @import * as api from "../index.js" */
+
+/** @type {typeof api.textDelta} */
+exports.textDelta = (event) =>
+  event.type === "message_update" && event.assistantMessageEvent.type === "text_delta"
+    ? event.assistantMessageEvent.delta
+    : "";
+
+/** @type {typeof api.tool} */
+exports.tool = (definition) => definition;
+
+/** @type {typeof api.image} */
+exports.image = (bytes, mimeType) => ({ type: "image", data: Buffer.from(bytes).toString("base64"), mimeType });

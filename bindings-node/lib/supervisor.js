@@ -1,0 +1,96 @@
+// types/supervisor.d.ts documents each method.
+
+/** @import * as api from "../index.js" */
+/** @import { Lend } from "./handle.js" */
+const { Agent } = require("./agent.js");
+const { Bridge } = require("./bridge.js");
+const { asyncDispose } = require("./dispose.js");
+const { checkFunction, checkSignal } = require("./errors.js");
+const { Handle, handles } = require("./handle.js");
+const { checkObject, describeOptions } = require("./options.js");
+const { Session } = require("./session.js");
+const { SignalTies } = require("./signal-ties.js");
+
+/** @implements {api.Supervisor} */
+class Supervisor {
+  #handle;
+  #ties;
+
+  /** @param {api.SupervisorOptions} options */
+  constructor(options) {
+    const bridge = new Bridge();
+    this.#handle = Handle.open(bridge, (lend) => {
+      const own = describeWithSetup(options, "the options", bridge, lend);
+      const agents = Object.entries(options.agents ?? {}).map(([name, type]) => [
+        name,
+        describeWithSetup(type, `agents.${name}`, bridge, lend),
+      ]);
+      return { type: "open_supervisor", options: { ...own, agents: Object.fromEntries(agents) } };
+    });
+    this.#ties = new SignalTies(this.#handle);
+    handles.set(this, this.#handle);
+  }
+
+  /** @returns {api.AgentRecord[]} */
+  get records() {
+    return this.#handle.call({ type: "get_records" });
+  }
+
+  /** @type {api.Supervisor["spawn"]} */
+  spawn(type, task, { signal, ...rest } = {}) {
+    checkSignal(signal);
+    const options = { foreground: Boolean(signal), ...rest };
+    const agent = this.#agentFrom({ type: "spawn", agent: type, task, options });
+    this.#ties.set(agent, signal);
+    return agent;
+  }
+
+  /** @type {api.Supervisor["agent"]} */
+  agent(id) {
+    return this.#agentFrom({ type: "get_agent", id });
+  }
+
+  /** @type {api.Supervisor["subscribe"]} */
+  subscribe(listener) {
+    checkFunction(listener, "a listener");
+    return this.#handle.register({ type: "subscribe" }, listener);
+  }
+
+  /** @type {api.Supervisor["close"]} */
+  close() {
+    return this.#handle.wait({ type: "close" });
+  }
+
+  async [asyncDispose]() {
+    await this.close();
+  }
+
+  /** @param {import("./handle.js").Operation} operation */
+  #agentFrom(operation) {
+    const { id, target } = this.#handle.call(operation);
+    return new Agent(id, new Handle(this.#handle.bridge, target), this.#ties);
+  }
+}
+
+/**
+ * @param {api.AgentType | api.SupervisorOptions} options
+ * @param {string} what
+ * @param {Bridge} bridge
+ * @param {Lend} lend
+ */
+function describeWithSetup(options, what, bridge, lend) {
+  checkObject(options, what);
+  const { setup, ...rest } = options;
+  const described = describeOptions(rest, lend);
+  if (setup == null) return described;
+  checkFunction(setup, "setup");
+  const callback = lend(async ({ target, record }) => {
+    const handle = new Handle(bridge, target);
+    const session = new Session(handle);
+    handle.releaseAfter(session);
+    await setup(session, record);
+  });
+  return { ...described, setup: callback };
+}
+
+module.exports = { Supervisor };

@@ -1,0 +1,86 @@
+// The functions that a program gives to midrun: tools, handlers and models.
+
+import type * as wire from "./wire.js";
+
+export type Awaitable<T> = T | PromiseLike<T>;
+
+/** A JSON Schema. It gives TypeScript nothing to infer from. */
+export type JsonSchema = object & { readonly "~standard"?: never };
+
+/** A Standard Schema that can also give a JSON Schema, as those of zod 4.2 and later do. */
+export interface StandardSchema<Output = unknown> {
+  readonly "~standard": {
+    readonly validate: (value: unknown) => Awaitable<{ value: Output; issues?: undefined } | { issues: Issues }>;
+    readonly jsonSchema: { readonly input: (options: { target: "draft-2020-12" }) => Record<string, unknown> };
+    readonly types?: { readonly output: Output } | undefined;
+  };
+}
+
+type Issues = readonly {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}[];
+
+export type Schema = StandardSchema | JsonSchema;
+
+/** What a schema lets through, after its transforms. `Otherwise` stands in for a JSON Schema's. */
+export type Infer<S, Otherwise = unknown> = S extends StandardSchema
+  ? NonNullable<S["~standard"]["types"]>["output"]
+  : Otherwise;
+
+export interface CallContext {
+  /** Aborts when the session stops waiting for this call. */
+  readonly signal: AbortSignal;
+}
+
+export interface ToolContext extends CallContext {
+  readonly toolCallId: string;
+  /** Emits `tool_execution_update`. It takes whatever a tool may return. */
+  readonly update: (partialResult: unknown) => void;
+}
+
+export interface Tool<S = unknown> {
+  name: string;
+  description?: string;
+  /** Describes an object. Without it, the tool takes no arguments. */
+  parameters?: S;
+  /** A batch that calls this tool runs its calls one after another. */
+  sequential?: boolean;
+  /**
+   * May return text, content blocks such as `image()` makes, a whole `{content, details, isError}`, or any other data,
+   * which the model sees as JSON. What it throws becomes an error result.
+   */
+  execute(args: Infer<S, any>, context: ToolContext): unknown;
+}
+
+export type ModelFunction = (
+  request: wire.ModelRequest,
+  context: CallContext,
+) => Iterable<string | wire.ModelDelta> | AsyncIterable<string | wire.ModelDelta>;
+
+/** A model function with what midrun cannot find out about it. */
+export interface CustomModel {
+  stream: ModelFunction;
+  id?: string;
+  /** Turns on compaction by threshold. */
+  contextWindow?: number;
+  maxTokens?: number;
+}
+
+type Handler<Name, Event, Answer> = (event: Event & { type: Name }, context: CallContext) => Awaitable<Answer | void>;
+type Notified<Name> = (event: { type: Name }, context: CallContext) => unknown;
+
+export interface Handlers {
+  /** Synchronous: it runs inside the call that sends the text. */
+  input: (event: wire.InputEvent & { type: "input" }) => wire.InputAction | void;
+  tool_call: Handler<"tool_call", wire.ToolCallEvent, wire.ToolCallVerdict>;
+  tool_result: Handler<
+    "tool_result",
+    wire.ToolResultEvent,
+    wire.ToolResultPatch | string | wire.Content | wire.Content[]
+  >;
+  turn_end: Handler<"turn_end", wire.BoundaryEvent, wire.BoundaryAnswer>;
+  agent_before_settle: Handler<"agent_before_settle", wire.BoundaryEvent, wire.BoundaryAnswer>;
+  session_start: Notified<"session_start">;
+  session_shutdown: Notified<"session_shutdown">;
+}

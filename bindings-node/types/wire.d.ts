@@ -1,0 +1,867 @@
+// Generated from schema/midrun.schema.json by `npm run generate`. Do not edit.
+
+/** What an abort does with the queued messages. */
+export type AbortMode = "continue" | "keep";
+
+export type AgentChange = "status" | "turn" | "tool_start" | "tool_end" | "usage" | "compaction" | "evicted";
+
+export type AgentRecord = {
+  id: string;
+  type: string;
+  status: AgentStatus;
+  /** The answer of the latest invocation, or as much of it as there was. */
+  result: string;
+  error: string | null;
+  /** Of the latest invocation, retried failures aside. */
+  turns: number;
+  toolUses: number;
+  /** The names of the tools that are running now. */
+  activeTools: string[];
+  compactions: number;
+  /** Steers that were accepted and never reached the conversation. */
+  undelivered: string[];
+  usage: AgentUsage;
+};
+
+export type AgentStatus = "queued" | "running" | "completed" | "error" | "steered" | "aborted" | "stopped";
+
+export type AgentType = {
+  /** Tells a parent's model what this type is for. */
+  description?: string;
+  systemPrompt?: string | null;
+  model?: ModelSpec | null;
+  maxTurns?: number | null;
+  graceTurns?: number | null;
+  /** The types that this one may spawn in turn. With none, it is not offered the `Agent` tool. */
+  delegates?: string[];
+};
+
+/** The sum over every request of the agent's life. */
+export type AgentUsage = {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+  /** input + output + cacheWrite. Cache reads would count the same prefix again in each turn. */
+  total: number;
+  cost: number;
+};
+
+export type Api = "openai-completions" | "anthropic-messages";
+
+export type AssistantContent = {
+  type: "text";
+  text: string;
+} | {
+  type: "thinking";
+  thinking: string;
+  /** Opaque data that the provider wants back with the block. */
+  thinkingSignature?: string | null;
+  redacted?: boolean;
+} | ToolCall & {
+  type: "toolCall";
+};
+
+export type AssistantMessage = {
+  content: AssistantContent[];
+  api: string;
+  provider: string;
+  model: string;
+  responseId?: string | null;
+  /** Identifies the prompt that the thinking signatures are bound to. */
+  signatureScope?: string | null;
+  usage: Usage;
+  stopReason: StopReason;
+  errorMessage?: string | null;
+  timestamp: number;
+};
+
+export type AssistantMessageEvent = {
+  type: "text_start";
+  contentIndex: number;
+} | {
+  type: "text_delta";
+  contentIndex: number;
+  delta: string;
+} | {
+  type: "text_end";
+  contentIndex: number;
+  content: string;
+} | {
+  type: "thinking_start";
+  contentIndex: number;
+} | {
+  type: "thinking_delta";
+  contentIndex: number;
+  delta: string;
+} | {
+  type: "thinking_end";
+  contentIndex: number;
+  content: string;
+} | {
+  type: "toolcall_start";
+  contentIndex: number;
+  id: string;
+  toolName: string;
+} | {
+  type: "toolcall_delta";
+  contentIndex: number;
+  delta: string;
+} | {
+  type: "toolcall_end";
+  contentIndex: number;
+  toolCall: AssistantContent;
+};
+
+/** A field that is given replaces what earlier handlers asked for. */
+export type BoundaryAnswer = {
+  entries?: BoundaryEntry[] | null;
+  /** Asks for one more request. */
+  continue?: boolean | null;
+};
+
+export type BoundaryEntry = string | Message;
+
+/** What `turn_end` and `agent_before_settle` handlers are given. */
+export type BoundaryEvent = {
+  /** The last reply. */
+  message: Message;
+  /** The results of its calls. Empty for `agent_before_settle`. */
+  toolResults: Message[];
+  /** What earlier handlers have asked for. */
+  entries: BoundaryEntry[];
+  continue: boolean;
+};
+
+/** What happened on a branch that Pi left. */
+export type BranchSummaryMessage = {
+  summary: string;
+  fromId: string | null;
+  timestamp: number;
+};
+
+/** The messages that were handed back. */
+export type Cleared = {
+  steering: string[];
+  followUp: string[];
+  /** The image blocks of those messages, in the same order. Absent when there were none. */
+  images?: Content[];
+};
+
+export type Closed = {
+  /** How many `session_shutdown` handlers were still running when their time was up. */
+  unfinishedHandlers: number;
+};
+
+/** On the wire, the name is the field `type`. Any command may have an `id`, which its response repeats. */
+export type Command = UserInput & {
+  type: "prompt";
+} | UserInput & {
+  type: "steer";
+} | UserInput & {
+  type: "follow_up";
+} | {
+  type: "abort";
+  queued?: AbortMode | null;
+} | {
+  type: "interrupt";
+} | {
+  type: "clear_queue";
+} | {
+  type: "continue";
+} | {
+  type: "edit_queued";
+  messageId: string;
+  message: string;
+} | {
+  type: "move_queued";
+  messageId: string;
+  queue: QueueName;
+  index?: number | null;
+} | {
+  type: "withdraw_queued";
+  messageId: string;
+} | {
+  type: "set_steering_mode";
+  mode: QueueMode;
+} | {
+  type: "set_follow_up_mode";
+  mode: QueueMode;
+} | {
+  type: "compact";
+  customInstructions?: string | null;
+} | {
+  type: "new_session";
+} | {
+  type: "set_model";
+  provider: string;
+  modelId: string;
+} | {
+  type: "set_thinking_level";
+  level: ThinkingLevel;
+} | {
+  type: "set_auto_compaction";
+  enabled: boolean;
+} | {
+  type: "set_auto_retry";
+  enabled: boolean;
+} | {
+  type: "abort_retry";
+} | {
+  type: "get_state";
+} | {
+  type: "get_messages";
+} | {
+  type: "get_queue";
+} | {
+  type: "get_last_assistant_text";
+} | {
+  type: "get_session_stats";
+} | {
+  type: "get_commands";
+};
+
+/** Something that `/name` runs or expands to. */
+export type CommandInfo = {
+  /** Without the slash. A skill's starts with `skill:`. */
+  name: string;
+  description?: string | null;
+  source: CommandSource;
+  sourceInfo: SourceInfo;
+};
+
+export type CommandSource = "prompt" | "skill" | "extension";
+
+export type CompactionOptions = {
+  /** Whether it runs by itself, at the threshold and after an overflow. */
+  enabled?: boolean;
+  /** The threshold is the context window less this. The default is 16384, or a quarter of the window if that is less. */
+  reserveTokens?: number | null;
+  /** The default is 20000, or a quarter of the window if that is less. */
+  keepRecentTokens?: number | null;
+};
+
+export type CompactionReason = "manual" | "threshold" | "overflow";
+
+export type CompactionResult = {
+  summary: string;
+  firstKeptEntryId: string;
+  tokensBefore: number;
+  estimatedTokensAfter: number;
+  usage: Usage;
+};
+
+/** Stands for the messages that a compaction removed. */
+export type CompactionSummaryMessage = {
+  summary: string;
+  tokensBefore: number;
+  timestamp: number;
+};
+
+export type Content = {
+  type: "text";
+  text: string;
+} | Image & {
+  type: "image";
+};
+
+export type ContextUsage = {
+  tokens: number;
+  contextWindow: number;
+  percent: number;
+};
+
+/** US dollars. */
+export type Cost = {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+  total: number;
+};
+
+/** A notice, or a handler's entry. The model reads it as a user message. */
+export type CustomMessage = {
+  id?: string | null;
+  customType: string;
+  content: Content[];
+  display: boolean;
+  details?: unknown;
+  timestamp: number;
+};
+
+export type Disposition = "started" | "queued" | "handled";
+
+/** A model behind an HTTP API. It needs `id`, and either a preset as `provider`, or `api` and `baseUrl`. */
+export type Endpoint = {
+  id: string;
+  /** A preset, which fills in what is left out. Beside `api` and `baseUrl` it is only a label. */
+  provider?: string | null;
+  api?: Api | null;
+  baseUrl?: string | null;
+  apiKey?: string | null;
+  /** Sent with each request, in place of midrun's own of the same name. */
+  headers?: Record<string, string>;
+  /** In tokens. Without it, compaction waits for the provider's overflow error. */
+  contextWindow?: number | null;
+  /** The most tokens of one reply, thinking included. */
+  maxTokens?: number | null;
+  /** The name under which Chat Completions gets `maxTokens`. */
+  maxTokensField?: MaxTokensField | null;
+  temperature?: number | null;
+  /** Merged into each request. A null removes the field. */
+  extraBody?: Record<string, unknown>;
+  cost?: Prices | null;
+  promptCache?: PromptCache | null;
+  /** How Anthropic Messages is asked to think. By default the model's id decides. */
+  thinkingMode?: ThinkingMode | null;
+  /** False for a model that reads only text: it gets a note in place of each image. */
+  images?: boolean | null;
+};
+
+/** Stable, and the same in every language. docs/errors.md says what each means. */
+export type ErrorCode = "invalid_options" | "unknown_provider" | "missing_key" | "invalid_input" | "unknown_command" | "limit_exceeded" | "busy" | "closed" | "would_deadlock" | "not_queued" | "nothing_to_do" | "handler_failed" | "aborted" | "lagged" | "connection" | "authentication" | "quota" | "rate_limited" | "context_overflow" | "provider" | "refused" | "output_limit" | "max_turns" | "invalid_output" | "compaction_failed" | "mcp" | "store" | "file_in_use" | "invalid_file" | "unknown_agent" | "agent_ended" | "forked" | "internal";
+
+export type ErrorInfo = {
+  code: ErrorCode;
+  message: string;
+  /** What a prompt had achieved before it failed. */
+  outcome?: Outcome | null;
+};
+
+export type Event = {
+  type: "agent_start";
+} | {
+  type: "agent_end";
+  messages: Message[];
+  willRetry: boolean;
+} | {
+  type: "agent_settled";
+  aborted: boolean;
+} | {
+  type: "turn_start";
+} | {
+  type: "turn_end";
+  message: Message;
+  toolResults: Message[];
+} | {
+  type: "message_start";
+  message: Message;
+} | {
+  type: "message_update";
+  assistantMessageEvent: AssistantMessageEvent;
+} | {
+  type: "message_end";
+  message: Message;
+} | {
+  type: "tool_execution_start";
+  toolCallId: string;
+  toolName: string;
+  args: Record<string, unknown>;
+} | {
+  type: "tool_execution_update";
+  toolCallId: string;
+  toolName: string;
+  args: Record<string, unknown>;
+  partialResult: ToolOutput;
+} | {
+  type: "tool_execution_end";
+  toolCallId: string;
+  toolName: string;
+  result: ToolOutput;
+  isError: boolean;
+  /** Absent when the tool did not run. */
+  durationMs?: number | null;
+} | QueueState & {
+  type: "queue_update";
+} | {
+  type: "auto_retry_start";
+  attempt: number;
+  maxAttempts: number;
+  delayMs: number;
+  errorMessage: string;
+} | {
+  type: "auto_retry_end";
+  success: boolean;
+  attempt: number;
+  finalError?: string | null;
+} | {
+  type: "compaction_start";
+  reason: CompactionReason;
+} | {
+  type: "compaction_end";
+  reason: CompactionReason;
+  result?: CompactionResult | null;
+  aborted: boolean;
+  willRetry: boolean;
+  errorMessage?: string | null;
+} | {
+  type: "thinking_level_changed";
+  level: ThinkingLevel;
+} | {
+  type: "extension_error";
+  event: string;
+  error: string;
+} | {
+  type: "snapshot";
+  messages: Message[];
+  /** The reply that is streaming, as far as it has come. */
+  partial: Message | null;
+  runningTools: RunningTool[];
+  queue: QueueState;
+  isStreaming: boolean;
+};
+
+export type Hook = "input" | "tool_call" | "tool_result" | "turn_end" | "agent_before_settle" | "session_start" | "session_shutdown";
+
+export type Image = {
+  /** Base64, without a `data:` prefix. */
+  data: string;
+  mimeType: string;
+};
+
+export type InputAction = {
+  action: "continue";
+} | {
+  action: "handled";
+} | {
+  action: "transform";
+  text: string;
+};
+
+export type InputEvent = {
+  text: string;
+  images: Content[];
+};
+
+export type Limits = {
+  /** One message, with its images. */
+  messageBytes?: number;
+  /** Both queues together. */
+  queueMessages?: number;
+  queueTextBytes?: number;
+  queueImageBytes?: number;
+  rpcLineBytes?: number;
+  streamEventBytes?: number;
+  replyBytes?: number;
+  /** A tool result's text as the model sees it. The transcript keeps it whole. */
+  toolResultBytes?: number;
+  /** How far a reader of `events()` may fall behind. */
+  eventBufferBytes?: number;
+};
+
+export type MaxTokensField = "max_tokens" | "max_completion_tokens";
+
+export type Message = UserMessage & {
+  role: "user";
+} | AssistantMessage & {
+  role: "assistant";
+} | ToolResultMessage & {
+  role: "toolResult";
+} | CustomMessage & {
+  role: "custom";
+} | CompactionSummaryMessage & {
+  role: "compactionSummary";
+} | BranchSummaryMessage & {
+  role: "branchSummary";
+};
+
+/** What a model function yields. A plain string is a piece of text. Returning without `stop` is a normal stop. */
+export type ModelDelta = {
+  type: "text";
+  text: string;
+} | {
+  type: "thinking";
+  text: string;
+} | {
+  type: "toolCall";
+  index?: number | null;
+  id?: string | null;
+  name?: string | null;
+  /** An object, or a piece of JSON text. */
+  arguments?: unknown;
+} | {
+  type: "usage";
+  input?: number | null;
+  output?: number | null;
+  cacheRead?: number | null;
+  cacheWrite?: number | null;
+} | {
+  type: "stop";
+  reason: ModelStop;
+} | {
+  type: "error";
+  message: string;
+  status?: number | null;
+};
+
+export type ModelInfo = {
+  id: string;
+  api: string;
+  provider: string;
+  baseUrl?: string | null;
+  contextWindow?: number | null;
+  maxTokens?: number | null;
+};
+
+export type ModelRequest = {
+  /** Empty when there is none. */
+  systemPrompt: string;
+  /** User, assistant and tool result messages only. None is empty, and each call has a unique id and one result straight after it. A message that was in an earlier request of the session is the same allocation. */
+  messages: Message[];
+  /** The same allocation until the tools change. */
+  tools: ToolSpec[];
+  thinkingLevel: ThinkingLevel;
+  sessionId: string;
+};
+
+/** "provider/id", an endpoint, or a script. */
+export type ModelSpec = string | Endpoint | Script;
+
+export type ModelStop = "stop" | "toolUse" | "length";
+
+/** A message from the program and not from the user. It rides the queues, but is not shown or cleared with them. */
+export type Notice = {
+  text?: string;
+  deliverAs?: StreamingBehavior;
+  /** Starts a run if the session is idle and its last run was not aborted. */
+  triggerTurn?: boolean;
+  /** Goes ahead of all that is queued, and past the queue limits. */
+  urgent?: boolean;
+  /** Tells the program's notices apart in the transcript. The default is `notice`. */
+  customType?: string | null;
+};
+
+export type Outcome = {
+  disposition: Disposition;
+  /** False when the prompt never entered the conversation. */
+  delivered: boolean;
+  /** The last reply before the settlement. An earlier call's answer never stands in. */
+  text: string;
+  stopReason: OutcomeStop;
+  /** The messages of this call alone, from its prompt on. */
+  messages: Message[];
+  /** The usage of this call alone. */
+  usage: Usage;
+  /** The validated value, when the prompt asked for structured output. */
+  output?: unknown;
+};
+
+/** `error` occurs only in the partial outcome that an error carries. */
+export type OutcomeStop = "stop" | "length" | "aborted" | "error";
+
+export type Paths = string | string[];
+
+/** US dollars for a million tokens. */
+export type Prices = {
+  input: number;
+  output: number;
+  /** By default, the price of input. */
+  cacheRead?: number | null;
+  /** By default, the price of input. */
+  cacheWrite?: number | null;
+};
+
+/** How long the provider is asked to keep the prompt: not at all, five minutes, or an hour. */
+export type PromptCache = "off" | "short" | "long";
+
+export type QueueMode = "one-at-a-time" | "all";
+
+export type QueueName = "steering" | "followUp";
+
+/** Both queues, whole: the texts, and their ids in the same order. */
+export type QueueState = {
+  steering: string[];
+  followUp: string[];
+  steeringIds: string[];
+  followUpIds: string[];
+};
+
+export type Response = {
+  /** The command's own, if it had one. */
+  id?: unknown;
+  type: ResponseType;
+  /** The command's type, or `parse` if it had none. */
+  command: string;
+  success: boolean;
+  data?: unknown;
+  error?: string | null;
+  code?: ErrorCode | null;
+};
+
+export type ResponseType = "response";
+
+export type RetryOptions = {
+  enabled?: boolean;
+  maxRetries?: number;
+  /** Doubles with each attempt. */
+  baseDelayMs?: number;
+  maxDelayMs?: number;
+};
+
+export type RunningTool = {
+  toolCallId: string;
+  toolName: string;
+  args: Record<string, unknown>;
+  partialResult?: ToolOutput | null;
+};
+
+/** A model that gives these replies in order, for tests and demos. */
+export type Script = {
+  replies: (string | ScriptedReply)[];
+  contextWindow?: number | null;
+};
+
+export type ScriptedCall = {
+  name: string;
+  /** An object, or a string that is sent as it is, to test broken JSON. */
+  arguments?: unknown;
+  /** By default `call_1`, `call_2` and so on. */
+  id?: string | null;
+};
+
+/** One reply: its thinking, text and calls in that order, and then its end. */
+export type ScriptedReply = {
+  /** Streams word by word. */
+  text?: string;
+  thinking?: string;
+  toolCalls?: ScriptedCall[];
+  stopReason?: ScriptedStop;
+  /** Fails with this message, after any text. */
+  error?: string | null;
+  /** Fails as this HTTP status would: 503 is retried, 401 is not. */
+  status?: number | null;
+  usage?: ScriptedUsage | null;
+  /** The wait before the first piece. */
+  delayMs?: number;
+  /** The wait between pieces. */
+  paceMs?: number;
+  /** Streams its pieces, then waits until it is aborted. */
+  hang?: boolean;
+};
+
+export type ScriptedStop = "stop" | "length";
+
+export type ScriptedUsage = {
+  input?: number;
+  output?: number;
+  cacheRead?: number;
+  cacheWrite?: number;
+};
+
+export type SessionOptions = {
+  /** Without one, the variable `MIDRUN_MODEL` is read. */
+  model?: ModelSpec | null;
+  systemPrompt?: string | null;
+  /** History to start from. */
+  messages?: Message[];
+  thinkingLevel?: ThinkingLevel;
+  steeringMode?: QueueMode;
+  followUpMode?: QueueMode;
+  retry?: RetryOptions;
+  compaction?: CompactionOptions;
+  limits?: Limits;
+  /** A prompt that needs more turns than this fails. 0 is unlimited, as is the default. */
+  maxTurns?: number | null;
+  /** A stream that makes no progress for this long is a transient failure. */
+  streamIdleTimeoutMs?: number;
+  /** How long an abort waits for a tool or a listener before it leaves it behind. */
+  abortGraceMs?: number;
+  /** Shows the model the text of a reply that was aborted. */
+  keepInterruptedText?: boolean;
+  /** Keeps every notice from starting a run, for a session whose runs something else manages. */
+  noticesWaitForPrompt?: boolean;
+  /** Without one, the session lives in memory. */
+  sessionFile?: string | null;
+  sync?: SyncMode;
+  /** Folders or files of prompt templates. */
+  promptsDir?: Paths | null;
+  /** Folders or files of skills. */
+  skillsDir?: Paths | null;
+};
+
+export type SessionState = {
+  model: ModelInfo;
+  thinkingLevel: ThinkingLevel;
+  /** True from `started` until the settlement. */
+  isStreaming: boolean;
+  isCompacting: boolean;
+  steeringMode: QueueMode;
+  followUpMode: QueueMode;
+  sessionFile?: string | null;
+  sessionId: string;
+  autoCompactionEnabled: boolean;
+  messageCount: number;
+  pendingMessageCount: number;
+};
+
+/** The counts are of the messages since the last compaction; the tokens and the cost are of the whole session. */
+export type SessionStats = {
+  sessionFile?: string | null;
+  sessionId: string;
+  userMessages: number;
+  assistantMessages: number;
+  toolCalls: number;
+  toolResults: number;
+  totalMessages: number;
+  tokens: TokenTotals;
+  cost: number;
+  contextUsage?: ContextUsage | null;
+};
+
+/** Where a command comes from, in Pi's terms. */
+export type SourceInfo = {
+  /** The file's absolute path, or `<inline>` for a registered command. */
+  path: string;
+  /** `local` for a file, `inline` for a registered command. */
+  source: string;
+  /** Always `temporary`: it was given to this session, not found in settings. */
+  scope: string;
+  /** Always `top-level`. */
+  origin: string;
+};
+
+export type SpawnOptions = {
+  maxTurns?: number | null;
+  graceTurns?: number | null;
+  /** For an agent that a caller waits on, and stops if it is itself cancelled. It never waits for a slot. */
+  foreground?: boolean;
+};
+
+export type StopReason = "pending" | "stop" | "length" | "toolUse" | "error" | "aborted";
+
+export type StreamingBehavior = "steer" | "followUp";
+
+export type SupervisorClosed = {
+  /** The ids of the agents whose `session_shutdown` handlers did not finish in time. */
+  unfinished: string[];
+};
+
+/** Each event carries the agent's record as it then stood. */
+export type SupervisorEvent = {
+  type: AgentChange;
+  record: AgentRecord;
+};
+
+export type SupervisorOptions = {
+  /** For the types that name none. */
+  model?: ModelSpec | null;
+  agents?: Record<string, AgentType>;
+  /** Past this many, background agents wait in order. */
+  maxConcurrent?: number;
+  /** 1 allows children, 2 grandchildren. */
+  maxDepth?: number;
+  /** The turn after which an agent is told to wrap up. 0 is unlimited, as is the default. */
+  maxTurns?: number | null;
+  /** How many more turns it gets before it is stopped. */
+  graceTurns?: number;
+  /** How long an agent is kept once its result has been read and no handle to it lives. */
+  retainMs?: number;
+  /** What every child's session starts from, such as `retry` and `compaction`. */
+  session?: SessionOptions;
+};
+
+/** When the session file is flushed to the disk. In both modes a change survives a killed process once it is made. */
+export type SyncMode = "settlement" | "always";
+
+export type ThinkingLevel = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+
+export type ThinkingMode = "adaptive" | "budget";
+
+export type TokenTotals = {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+  total: number;
+};
+
+export type ToolCall = {
+  id: string;
+  name: string;
+  /** Empty when the model sent something other than a JSON object. */
+  arguments: Record<string, unknown>;
+  thoughtSignature?: string | null;
+};
+
+export type ToolCallEvent = {
+  toolCallId: string;
+  toolName: string;
+  /** The arguments, which have passed the schema. */
+  input: Record<string, unknown>;
+};
+
+/** A field that is misspelled blocks the call, as any other failure of the handler does. */
+export type ToolCallVerdict = {
+  block?: boolean;
+  reason?: string | null;
+};
+
+/** What a tool returns, or reports as progress. */
+export type ToolOutput = {
+  content: Content[];
+  /** For the program; the model never sees it. */
+  details?: unknown;
+  isError?: boolean;
+};
+
+export type ToolResultEvent = {
+  toolCallId: string;
+  toolName: string;
+  input: Record<string, unknown>;
+  content: Content[];
+  details: unknown;
+  isError: boolean;
+};
+
+export type ToolResultMessage = {
+  toolCallId: string;
+  toolName: string;
+  content: Content[];
+  details?: unknown;
+  isError: boolean;
+  timestamp: number;
+};
+
+/** Replaces the fields that it has. A handler may also return anything that a tool may, which replaces the content. */
+export type ToolResultPatch = {
+  content?: Content[] | null;
+  details?: unknown;
+  isError?: boolean | null;
+};
+
+/** A tool as the model sees it. */
+export type ToolSpec = {
+  name: string;
+  description: string;
+  /** A JSON Schema of type `object`. */
+  parameters: unknown;
+};
+
+export type Usage = {
+  /** Input tokens that were neither read from the cache nor written to it. */
+  input: number;
+  /** Includes reasoning. */
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+  /** The sum of the four counts. */
+  totalTokens: number;
+  /** Zero unless the model was given prices. */
+  cost: Cost;
+};
+
+export type UserInput = {
+  message?: string;
+  images?: Image[] | null;
+  messageId?: string | null;
+  /** For a prompt: the queue to join if the session is busy. */
+  streamingBehavior?: StreamingBehavior | null;
+};
+
+export type UserMessage = {
+  /** The id that the message had in its queue. */
+  id?: string | null;
+  content: Content[];
+  timestamp: number;
+};
