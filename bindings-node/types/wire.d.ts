@@ -30,6 +30,8 @@ export type AgentType = {
   description?: string;
   systemPrompt?: string | null;
   model?: ModelSpec | null;
+  /** Each agent of this type has its own connections to them. */
+  mcpServers?: Record<string, McpServer>;
   maxTurns?: number | null;
   graceTurns?: number | null;
   /** The types that this one may spawn in turn. With none, it is not offered the `Agent` tool. */
@@ -338,6 +340,8 @@ export type Event = {
 } | {
   type: "agent_settled";
   aborted: boolean;
+  /** The final failure, for those who have no outcome to read it from. Not every one leaves a failed reply. */
+  error?: ErrorInfo | null;
 } | {
   type: "turn_start";
 } | {
@@ -451,6 +455,30 @@ export type Limits = {
 };
 
 export type MaxTokensField = "max_tokens" | "max_completion_tokens";
+
+/** An MCP server: a `command` to start, or a `url` to reach. */
+export type McpServer = {
+  /** `stdio` or `http`. Without it, `command` or `url` decides. */
+  type?: string | null;
+  /** The program, which is started without a shell. */
+  command?: string | null;
+  args?: string[];
+  /** Added to a minimal environment. `${NAME}` in a value stands for a variable of this process. */
+  env?: Record<string, string>;
+  cwd?: string | null;
+  /** A streamable HTTP endpoint. */
+  url?: string | null;
+  /** `${NAME}` in a value stands for a variable of this process. */
+  headers?: Record<string, string>;
+  disabled?: boolean;
+  /** `false` is the same as `disabled: true`. */
+  enabled?: boolean | null;
+  /** Offers only these tools, by the server's own names for them. */
+  includeTools?: string[] | null;
+  excludeTools?: string[];
+  /** The time to start, connect and list the tools. The default is 60 000. */
+  connectTimeoutMs?: number | null;
+};
 
 export type Message = UserMessage & {
   role: "user";
@@ -653,6 +681,8 @@ export type SessionOptions = {
   /** Without one, the variable `MIDRUN_MODEL` is read. */
   model?: ModelSpec | null;
   systemPrompt?: string | null;
+  /** MCP servers by name, whose tools the model is offered. They connect before the first run. */
+  mcpServers?: Record<string, McpServer>;
   /** History to start from. */
   messages?: Message[];
   thinkingLevel?: ThinkingLevel;

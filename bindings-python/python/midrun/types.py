@@ -664,6 +664,8 @@ class AgentEndEvent(TypedDict):
 class AgentSettledEvent(TypedDict):
     type: Literal["agent_settled"]
     aborted: bool
+    error: NotRequired[ErrorInfo | None]
+    """The final failure, for those who have no outcome to read it from. Not every one leaves a failed reply."""
 
 
 class TurnStartEvent(TypedDict):

@@ -142,6 +142,10 @@ impl Activity {
         self.abort.is_none() && self.failure.is_none()
     }
 
+    pub fn final_failure(&self) -> Option<Error> {
+        self.failure.as_ref().filter(|_| self.plan == Plan::Fail).map(|failure| failure.error.clone())
+    }
+
     pub fn answer_compaction(&mut self) {
         if let Some(ManualCompaction { result, reply }) = self.manual.take() {
             let _ = reply.send(result);
@@ -151,10 +155,11 @@ impl Activity {
     pub fn settle(mut self, still_queued: Vec<Arc<str>>) {
         self.answer_compaction();
         self.signal.ended.cancel();
+        let failure = self.final_failure();
         let _ = self.settle.send(Arc::new(Settlement {
             log: self.log,
             aborted: self.cut_short,
-            failure: self.failure.filter(|_| self.plan == Plan::Fail).map(|failure| failure.error),
+            failure,
             output: self.expected.and_then(|expected| expected.value),
             still_queued,
             signal: self.signal,

@@ -19,6 +19,9 @@ pub enum Event {
     },
     AgentSettled {
         aborted: bool,
+        /// The final failure, for those who have no outcome to read it from. Not every one leaves a failed reply.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<super::Error>,
     },
     TurnStart,
     TurnEnd {
