@@ -1,0 +1,109 @@
+"""The command line, and the files that it names."""
+
+import json
+import unicodedata
+
+import pytest
+from rig import RPC
+
+GET_STATE = b'{"type":"get_state"}\n'
+TEMPLATE = "---\ndescription: Prüfen\n---\nCheck $1\nwith care"
+SKILL = "---\nname: café\ndescription: Brews\n---\nBoil water.\nPour."
+SAVED_AS = {
+    "clean": lambda text: text,
+    "bom": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "blank lines": lambda text: f"\n\n{text}\n\n \n",
+    "all": lambda text: f"\ufeff\n{text}\n\n".replace("\n", "\r\n"),
+}
+
+
+def test_help_and_version(rig):
+    flags = "mode provider model system-prompt session no-session prompt-template skill config"
+    assert all(f"--{flag} " in rig.once("--help").stdout.decode() for flag in flags.split())
+    assert rig.once("--version").stdout.startswith(b"midrun-rpc ")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        (["--mode", "text"], 2, "rpc"),
+        (["--thinking"], 2, "--thinking"),
+        (["--provider", "openai"], 2, "--model"),
+        (["--session", "a", "--no-session"], 2, "--no-session"),
+        ([], 1, "MIDRUN_MODEL"),
+        (["--model", "nobody/x"], 1, "unknown_provider"),
+        (["--model", "openai/x"], 1, "OPENAI_API_KEY"),
+        (["--config", "missing.json"], 1, "missing.json"),
+    ],
+)
+def test_a_bad_start_says_why_on_stderr_alone(rig, flags, status, cause):
+    assert cause in rig.failure(*flags, status=status)
+
+
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [([], "ambient"), (["--model", "openai/a/b"], "a/b"), (["--provider", "openai", "--model", "a/b"], "a/b")],
+)
+def test_the_model_comes_from_flags_or_the_environment(rig, flags, model):
+    env = {"OPENAI_API_KEY": "unused", "MIDRUN_MODEL": "openai/ambient"}
+    chosen = json.loads(rig.once("--mode", "rpc", *flags, stdin=GET_STATE, env=env).stdout)["data"]["model"]
+    assert (chosen["provider"], chosen["id"]) == ("openai", model)
+
+
+def test_flags_outrank_the_config(rig):
+    unused = rig.folder / "unused.jsonl"
+    options = {"model": rig.model(provider="own"), "systemPrompt": "old", "sessionFile": str(unused)}
+    client = rig.start("--model", "own/big", "--system-prompt", "- new", "--session", rig.session_file, **options)
+    client.run()
+    assert (rig.provider.bodies[0]["model"], rig.provider.bodies[0]["messages"][0]["content"]) == ("big", "- new")
+    assert client.ask("get_state")["sessionFile"] == str(rig.session_file)
+    assert "sessionFile" not in rig.start("--no-session", **options).ask("get_state")
+    assert not unused.exists()
+
+
+def test_templates_and_skills_add_to_those_of_the_config(rig):
+    first, second = rig.write("one.md", "flag"), rig.write("more/two.md", "2").parent
+    rig.write("prompts/one.md", "config")
+    rig.write("prompts/three.md", "3")
+    skill = rig.write("skills/brew/SKILL.md", SKILL)
+    flags = ["--prompt-template", first, "--prompt-template", second, "--skill", skill.parent]
+    client = rig.start(*flags, promptsDir=str(rig.folder / "prompts"))
+    commands = {command["name"]: command for command in client.ask("get_commands")["commands"]}
+    sources = {name: command["source"] for name, command in commands.items()}
+    assert sources == {"one": "prompt", "two": "prompt", "three": "prompt", "skill:café": "skill"}
+    assert commands["skill:café"]["sourceInfo"]["path"] == str(skill)
+    client.run("/one")
+    assert rig.provider.texts() == ["flag"]
+
+
+@pytest.mark.parametrize("saved", SAVED_AS.values(), ids=SAVED_AS)
+def test_files_read_the_same_however_they_were_saved(rig, saved):
+    rig.write(unicodedata.normalize("NFD", "prompts/prüfe.md"), saved(TEMPLATE))
+    skill = rig.write("skills/café/SKILL.md", saved(SKILL))
+    folders = {"promptsDir": str(rig.folder / "prompts"), "skillsDir": str(rig.folder / "skills")}
+    options = {"model": rig.model(), "systemPrompt": "Süß", **folders}
+    config = rig.write("réglages.json", saved(json.dumps(options, indent=2, ensure_ascii=False)))
+    client = rig.launch([RPC, "--config"], config)
+    client.run("/prüfe é")
+    client.run("/skill:café now")
+    expanded = f'<skill name="café" location="{skill}">\nBoil water.\nPour.\n</skill>\n\nnow'
+    assert rig.provider.texts() == ["Check é\nwith care", "ok", expanded]
+    assert rig.provider.bodies[0]["messages"][0]["content"].startswith("Süß")
+
+
+@pytest.mark.parametrize("saved", ["clean", "bom", "crlf"])
+@pytest.mark.parametrize(
+    ("flag", "text"),
+    [
+        ("--config", '{\n"sync": "always",\n}'),
+        ("--config", '{\n"sync": "always",\n"stearingMode": "all"}'),
+        ("--config", '{\n"retry": {\n"maxRetries": "three"}}'),
+        ("--prompt-template", "---\nname: a\ndescription: a: b\n---\nText"),
+        ("--skill", "---\nname: a\ndescription: [a]\n---\nText"),
+    ],
+)
+def test_a_malformed_file_is_reported_with_its_line(rig, flag, text, saved):
+    path = rig.write("broken.md", SAVED_AS[saved](text))
+    said = rig.failure(flag, path, *([] if flag == "--config" else ["--config", rig.config()]))
+    assert str(path) in said and ("line 3" in said or f"{path}:3" in said)
