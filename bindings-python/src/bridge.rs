@@ -73,10 +73,6 @@ impl Bridge {
     fn is_busy(&self) -> PyResult<bool> {
         guard(|| self.core.is_busy())
     }
-
-    fn close(&self) -> PyResult<()> {
-        guard(|| self.core.close())
-    }
 }
 
 /// A failure's message is JSON too, so that the core's rule for lone surrogates covers it.

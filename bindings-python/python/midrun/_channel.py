@@ -135,8 +135,12 @@ class Channel:
         home = self.home
         if home and home.closed:
             self.call(ROOT, {"type": "cancel", "ticket": 0})  # raises in a forked child
-        if process.exiting or home is None or not home.is_running or (blocking and home.is_here):
-            self.move(own_host() if blocking or process.exiting else current_host())
+        if process.exiting:
+            # A daemon thread may go on waiting, since it is about to be frozen. The main thread would hang the exit.
+            if threading.current_thread() is threading.main_thread():
+                self.move(own_host() if blocking else current_host())
+        elif home is None or not home.is_running or (blocking and home.is_here):
+            self.move(own_host() if blocking else current_host())
 
     def can_block(self) -> bool:
         """False on a thread that the callbacks need, and that no other can stand in for."""

@@ -188,8 +188,6 @@ def report(what: str, error: BaseException) -> None:
 def _stop() -> None:
     """No callback may be in the middle of a `print` when the interpreter freezes daemon threads."""
     process.exiting = True
-    for channel in list(process.busy.values()):
-        channel.bridge.close()
     if (own := process.own) and own.thread and (loop := own.loop()):
         own.call_soon(loop.stop)
         for task in list(own.tasks):

@@ -58,7 +58,8 @@ class Pending(Coroutine[Any, Any, T_co]):
         try:
             self._called = call(blocking)
         except MidrunError as refusal:
-            self._refusal = refusal
+            # The traceback would tie this object into a cycle, and so delay the report if nobody awaits it.
+            self._refusal = refusal.with_traceback(None)
         if "ticket" in self._called:
             self._end = self._channel.end_of(self._called["ticket"])
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
+import re
 import sys
 import typing
 import weakref
@@ -53,6 +55,8 @@ class Signature:
         for name, schema in self.schema.get("properties", {}).items():
             if name in descriptions:
                 schema.setdefault("description", descriptions[name])
+            if isinstance(schema.get("default"), float) and not math.isfinite(schema["default"]):
+                del schema["default"]  # JSON cannot say it
 
 
 def signature_of(function: Callable[..., Any], *, has_schema: bool) -> Signature:
@@ -81,7 +85,7 @@ def _unwrap(function: Any) -> tuple[Any, set[str]]:
 
 def _is_context(annotation: Any) -> bool:
     if isinstance(annotation, str):  # it may have been imported for the type checker alone
-        return any(word.strip("'\" []").endswith(ToolContext.__name__) for word in annotation.split("|"))
+        return ToolContext.__name__ in re.findall(r"\w+", annotation)
     return annotation is ToolContext or ToolContext in typing.get_args(annotation)
 
 
@@ -113,7 +117,6 @@ def _is_scalar(parameter: Parameter) -> bool:
         parameter.kind is not Parameter.VAR_KEYWORD
         and any(parameter.annotation is kind for kind in _SCALARS)
         and (parameter.default is Parameter.empty or type(parameter.default) is parameter.annotation)
-        and parameter.default not in (float("inf"), float("-inf"))
     )
 
 

@@ -1,0 +1,109 @@
+"""Exits, signals and forks, each in a process of its own."""
+
+import os
+
+import pytest
+from helpers import run_program
+
+EXITS = 200 if os.environ.get("MIDRUN_STRESS") else 5
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
+
+STREAMING = """
+        streaming = threading.Event()
+        session = midrun.Session(model=midrun.ScriptedModel(["word " * 200_000]))
+        session.subscribe(lambda event: midrun.text_delta(event) and (print(end="."), streaming.set()))
+"""
+WAYS_TO_LEAVE = [
+    """
+        session.submit("go")
+        streaming.wait()
+    """,
+    """
+        async def main():
+            asyncio.create_task(session.prompt("go"))
+            await asyncio.to_thread(streaming.wait)
+        asyncio.run(main())
+    """,
+    """
+        async def main():
+            session.submit("go")
+            await asyncio.to_thread(streaming.wait)
+        asyncio.run(main())
+    """,
+    """
+        threading.Thread(target=session.prompt_sync, args=["go"], daemon=True).start()
+        streaming.wait()
+        sys.exit()
+    """,
+    """
+        async def endless(request):
+            while True:
+                yield "word"
+        session.set_model(endless)
+        session.submit("go")
+        streaming.wait()
+    """,
+]
+
+
+@pytest.mark.timeout(900)
+def test_exit_in_mid_stream():
+    for count in range(EXITS):
+        assert run_program(STREAMING + WAYS_TO_LEAVE[count % len(WAYS_TO_LEAVE)]).startswith(".")
+
+
+def test_import_starts_nothing_and_a_stuck_tool_delays_no_exit():
+    program = """
+        print(threading.active_count())
+        started = threading.Event()
+        def stuck():
+            started.set()
+            threading.Event().wait()
+        session = midrun.Session(model=midrun.ScriptedModel([{"tool_calls": [{"name": "stuck"}]}]), tools=[stuck])
+        async def main():
+            asyncio.create_task(session.prompt("go"))
+            await asyncio.to_thread(started.wait)
+        asyncio.run(main())
+    """
+    assert run_program(program) == "1\n"
+
+
+@posix
+@pytest.mark.parametrize("wait", ["session.prompt_sync('go')", "asyncio.run(session.prompt('go'))"])
+def test_ctrl_c_aborts_and_the_session_goes_on(wait):
+    program = f"""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        session = midrun.Session(model=midrun.ScriptedModel([{{"text": "so", "hang": True}}, "again", "and again"]))
+        def press(event):
+            if midrun.text_delta(event) == "so":
+                session.follow_up("kept")
+                os.kill(os.getpid(), signal.SIGINT)
+        session.subscribe(press)
+        try:
+            {wait}
+        except KeyboardInterrupt:
+            session.settled().wait()
+            print(session.messages[-1]["stopReason"], session.clear_queue()["followUp"])
+        print(session.prompt_sync("go on").text)
+    """
+    assert run_program(program) == "aborted ['kept']\nagain\n"
+
+
+@posix
+@pytest.mark.parametrize(("before", "in_child"), [("", "one"), ("session.prompt_sync('go')", "forked True")])
+def test_fork(before, in_child):
+    program = f"""
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        session = midrun.Session(model=midrun.ScriptedModel(["one", "one"]))
+        {before}
+        if child := os.fork():
+            print(os.waitpid(child, 0)[1], session.prompt_sync("go").text)
+        else:
+            try:
+                print(session.prompt_sync("go").text)
+            except midrun.MidrunError as error:
+                print(error.code, "spawn" in str(error))
+    """
+    assert run_program(program) == f"{in_child}\n0 one\n"
