@@ -10,10 +10,9 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
-from rig import RUST_SUBJECT, STRESS
-
 from dialects import OpenAI
 from model_server import ModelServer
+from rig import RUST_SUBJECT, STRESS
 from subject import Failure, release
 
 KILLS = 200 if STRESS else 8

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from rig import call, is_running
-
 from dialects import text_of
+from model_server import Handler
+from rig import call, is_running
 from subject import poll
 
 SECRET = "planted-0123456789"
@@ -150,6 +150,9 @@ def test_each_kind_of_answer(rig):
     assert holding({"type": "text", "text": SECRET}, isError=True) == (True, "[redacted]")
     refusal = {"error": {"code": -32602, "message": f"no {SECRET}"}}
     assert shown(answer=refusal) == (True, 'MCP server "s": no [redacted] (error -32602)')
+    assert shown(raw='"result":{"content":[{"type":"text","text":"\\ud83d \xe9"}]}') == (False, "\ufffd \ufffd")
+    for raw in ('"result":NaN', '"result":' + "[" * 200 + "]" * 200, '"result":null', '"error":"no"'):
+        assert shown(raw=raw)[0]
     assert "limits.replyBytes" in shown(size=60_000)[1]
     assert shown(size=3) == (False, "xxx")
 
@@ -174,6 +177,31 @@ def test_a_failure_to_connect_names_its_cause(rig):
         unheard.bind(("127.0.0.1", 0))
         said = connect_error(rig, {"url": f"http://127.0.0.1:{unheard.getsockname()[1]}/{SECRET}"})
     assert "refused" in said and SECRET not in said
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "cause"),
+    [
+        (200, "text/html", "text/html, not MCP"),
+        (200, "application/json", "malformed"),
+        (404, "text/html", "HTTP 404"),
+        (307, "text/plain", "HTTP 307"),
+    ],
+)
+def test_a_url_that_is_no_mcp_server_and_echoes_the_key(rig, status, kind, cause):
+    class Echo(Handler):
+        def do_POST(self):
+            self.read_body()
+            body = self.headers["X-Key"].encode() * 300
+            self.send_response(status)
+            for name, value in {"Content-Type": kind, "Content-Length": len(body), "Location": "/next"}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    rig.serve().RequestHandlerClass = Echo
+    said = connect_error(rig, {"url": rig.provider.base_url, "headers": {"X-Key": SECRET}})
+    assert cause in said and SECRET[:3] not in said
 
 
 def test_a_prompt_outlives_a_failure_to_connect(rig):

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from rig import IMAGE, PNG, call
-
 from dialects import text_of
+from rig import IMAGE, PNG, call
 from subject import poll
 
 SERVERS = Path(__file__).with_name("servers")

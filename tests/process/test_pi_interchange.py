@@ -5,7 +5,6 @@ import sys
 
 import pytest
 from rig import ROOT, RUST_SUBJECT
-
 from subject import release
 
 MODULES = ROOT / "tests/pi/node_modules"

@@ -4,7 +4,6 @@ import json
 
 import pytest
 from rig import IMAGE
-
 from subject import poll
 
 HELD = {"text": "held", "hold": "gate"}

@@ -3,9 +3,8 @@
 import json
 
 import pytest
-from rig import IMAGE, MIB, RUST_SUBJECT, STRESS
-
 from dialects import DIALECTS, sse
+from rig import IMAGE, MIB, RUST_SUBJECT, STRESS
 from subject import release
 
 KEY = "sk-planted-0123456789abcdef"

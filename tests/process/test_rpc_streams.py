@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 from rig import ENVIRONMENT, RPC
-
 from subject import poll
 
 DELTAS = 20_000

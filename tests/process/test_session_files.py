@@ -3,7 +3,6 @@
 import resource
 
 from rig import RUST_SUBJECT
-
 from subject import poll, release
 
 

@@ -49,7 +49,9 @@ def answer(method, params):
 
 
 for request in map(json.loads, sys.stdin):
-    if "id" in request:
+    if raw := request.get("params", {}).get("arguments", {}).get("raw"):
+        os.write(1, f'{{"jsonrpc":"2.0","id":{request["id"]},{raw}}}\n'.encode("latin-1"))
+    elif "id" in request:
         reply = answer(request["method"], request.get("params") or {})
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
 if behaviour.get("stubborn"):

@@ -9,7 +9,6 @@ use rmcp::model::{
     ListToolsRequest, PaginatedRequestParams, ProtocolVersion,
 };
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, PeerRequestOptions, RunningService};
-use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -17,6 +16,7 @@ use serde_json::{Map, Value};
 
 use super::config::Address;
 use super::failure::Failure;
+use super::pipes::Pipes;
 use super::process::Process;
 use super::progress::{Calls, Watched};
 use crate::callback::{ABORTED, Context};
@@ -52,8 +52,7 @@ impl Connection {
         match address {
             Address::Program(program) => match Process::start(program) {
                 Ok((process, stdout, stdin)) => {
-                    let transport = AsyncRwTransport::new(stdout, stdin).with_max_line_length(max_bytes);
-                    (Self::greet(transport, mode).await, Some(process))
+                    (Self::greet(Pipes::new(stdout, stdin, max_bytes), mode).await, Some(process))
                 }
                 Err(fault) => {
                     let place = program.cwd.as_ref().map(|cwd| format!(" in {}", cwd.display())).unwrap_or_default();

@@ -24,7 +24,6 @@ impl From<ServiceError> for Failure {
             ServiceError::TransportClosed => Self::Lost(CLOSED.into()),
             ServiceError::TransportSend(fault) => of_transport(&fault),
             ServiceError::McpError(error) => Self::Refused(format!("{} (error {})", error.message, error.code.0)),
-            ServiceError::ResponseTooLarge { max_line_length } => too_large(max_line_length),
             other => Self::Refused(other.to_string()),
         }
     }
@@ -36,14 +35,13 @@ impl From<ClientInitializeError> for Failure {
             ClientInitializeError::ConnectionClosed(_) => Self::Lost(CLOSED.into()),
             ClientInitializeError::TransportError { error, .. } => of_transport(&error),
             ClientInitializeError::JsonRpcError(error) => ServiceError::McpError(error).into(),
-            ClientInitializeError::ResponseTooLarge { max_line_length } => too_large(max_line_length),
             other => Self::Refused(other.to_string()),
         }
     }
 }
 
-fn too_large(limit: usize) -> Failure {
-    Failure::Refused(Error::limit("the size of the answer", "replyBytes", limit).message)
+pub(super) fn too_large(limit: usize) -> String {
+    Error::limit("the size of an answer", "replyBytes", limit).message
 }
 
 fn of_transport(fault: &DynamicTransportError) -> Failure {
@@ -58,7 +56,14 @@ fn of_transport(fault: &DynamicTransportError) -> Failure {
         Some(StreamableHttpError::AuthRequired(_)) => {
             Failure::Refused("HTTP 401: it wants credentials; check `headers`".into())
         }
-        Some(StreamableHttpError::ResponseBodyTooLarge { max_size }) => too_large(*max_size),
+        Some(StreamableHttpError::ResponseBodyTooLarge { max_size }) => Failure::Refused(too_large(*max_size)),
+        Some(StreamableHttpError::UnexpectedContentType(kind)) => {
+            Failure::Refused(format!("it answers with {}, not MCP; check `url`", kind.as_deref().unwrap_or("no type")))
+        }
+        // Unless it has a status, it quotes a body that rmcp may have cut inside a secret.
+        Some(StreamableHttpError::UnexpectedServerResponse(why)) => {
+            Failure::Refused(if why.starts_with("HTTP ") { &**why } else { "its answer is malformed" }.into())
+        }
         Some(other) => Failure::Refused(other.to_string()),
         None => Failure::Lost(fault.error.to_string()),
     }

@@ -3,6 +3,7 @@
 mod config;
 mod connection;
 mod failure;
+mod pipes;
 mod process;
 mod progress;
 mod server;

@@ -37,6 +37,9 @@ pub(super) fn output(result: Value) -> ToolOutput {
     if let Some(kind) = result["resultType"].as_str().filter(|&kind| kind != "complete") {
         return ToolOutput::error(format!("The server gave no result but {kind:.100}, which midrun does not support."));
     }
+    if !result.is_object() || !matches!(result["content"], Value::Array(_) | Value::Null) {
+        return ToolOutput::error("The server's result is malformed.");
+    }
     let mut content: Vec<_> = result["content"].as_array().into_iter().flatten().map(block).collect();
     let details = result.get("structuredContent").filter(|data| !data.is_null()).cloned();
     if let Some(data) = details.as_ref().filter(|_| content.iter().all(|block| block.as_text().is_none())) {
