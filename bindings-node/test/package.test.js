@@ -1,0 +1,37 @@
+const assert = require("node:assert/strict");
+const fs = require("node:fs");
+const path = require("node:path");
+const { test } = require("node:test");
+const { root, startNode, tempDir } = require("./support.js");
+
+test("import, require and the checkout's path give the same things", async () => {
+  assert.deepEqual({ ...(await import("midrun")) }, require("midrun"));
+  assert.equal(require(root), require("midrun"));
+});
+
+test("a missing addon is explained at load", async (t) => {
+  const copy = tempDir(t);
+  for (const name of ["index.js", "lib"]) {
+    fs.cpSync(path.join(root, "bindings-node", name), path.join(copy, name), { recursive: true });
+  }
+  const { status, stderr } = await startNode([copy]).ended;
+  assert.equal(status, 1);
+  assert.match(stderr, RegExp(`no native addon for ${process.platform}-${process.arch}.*npm run build`));
+});
+
+test("the generated types match the schema", async () => {
+  const { status, stderr } = await startNode(["bindings-node/scripts/generate-types.js", "--check"]).ended;
+  assert.deepEqual([status, stderr], [0, ""]);
+});
+
+for (const [name, expected] of Object.entries({
+  "steer.mjs": /result: Migrated orders.*user: Leave the users table alone.*user: Then write a summary/s,
+  "fan-out.mjs": /completed.*Only the last quarter.*All three/s,
+  "custom-model.mjs": /OLLEH/,
+})) {
+  test(`the example ${name} runs`, async () => {
+    const { status, stdout, stderr } = await startNode([`examples/node/${name}`]).ended;
+    assert.deepEqual([status, stderr], [0, ""]);
+    assert.match(stdout, expected);
+  });
+}

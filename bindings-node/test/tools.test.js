@@ -1,0 +1,169 @@
+const assert = require("node:assert/strict");
+const { AsyncLocalStorage } = require("node:async_hooks");
+const { test } = require("node:test");
+const { image } = require("midrun");
+const { z } = require("zod");
+const { call, deferred, gate, nextEvent, results, scripted, serve, textOf, userTexts } = require("./support.js");
+
+async function resultOf(t, tool, args) {
+  const { session } = scripted(t, [call("it", args), "ok"], { tools: [{ name: "it", ...tool }] });
+  const [result] = results(await session.prompt("go"));
+  return { ...result, text: textOf(result) };
+}
+
+test("a Standard Schema describes, validates and transforms the arguments", async (t) => {
+  const parameters = z.object({
+    day: z.string().transform((text) => new Date(text)),
+    count: z
+      .number()
+      .default(2)
+      .refine(async (count) => count !== 13, "unlucky"),
+  });
+  const execute = ({ day, count }) => `${day.getUTCFullYear()} x${count}`;
+  assert.equal((await resultOf(t, { parameters, execute }, { day: "2020-05-01" })).text, "2020 x2");
+  const refused = await resultOf(t, { parameters, execute }, { day: "2020-05-01", count: 13 });
+  assert.deepEqual([refused.isError, refused.text], [true, "Invalid arguments: count: unlucky"]);
+
+  const { session, model } = scripted(t, ["ok"]);
+  session.addTool({ name: "it", description: "Dates", parameters, execute });
+  await session.prompt("go");
+  assert.deepEqual(model.requests[0].tools[0].parameters, {
+    type: "object",
+    properties: { day: { type: "string" }, count: { type: "number", default: 2 } },
+    required: ["day"],
+  });
+});
+
+test("a schema that cannot describe itself is refused", (t) => {
+  const open = (parameters) => () => scripted(t, [], { tools: [{ name: "it", parameters, execute() {} }] });
+  assert.throws(open({ "~standard": { validate() {} } }), { code: "invalid_options", message: /"it".*JSON Schema/ });
+  assert.throws(open(z.object({ day: z.date() })), { code: "invalid_options", message: /"it".*Date/ });
+});
+
+test("a schema's $ref is never fetched", async (t) => {
+  const { model } = await serve(t, () => assert.fail("the reference was fetched"));
+  const parameters = { type: "object", properties: { a: { $ref: `${model.baseUrl}/a.json` } } };
+  assert.throws(() => scripted(t, [], { tools: [{ name: "it", parameters, execute() {} }] }), {
+    code: "invalid_options",
+  });
+});
+
+test("a result may be text, data, nothing or images", async (t) => {
+  const picture = image(new Uint8Array([1, 2, 3]), "image/png");
+  assert.equal((await resultOf(t, { execute: async () => ({ rows: 3 }) })).text, '{"rows":3}');
+  assert.equal((await resultOf(t, { execute() {} })).isError, false);
+  assert.deepEqual((await resultOf(t, { execute: () => picture })).content, [{ ...picture, data: "AQID" }]);
+  const whole = await resultOf(t, { execute: () => ({ content: [picture], details: { size: 3 } }) });
+  assert.deepEqual([whole.content, whole.details], [[picture], { size: 3 }]);
+});
+
+test("whatever a tool throws becomes its bare message", async (t) => {
+  for (const [execute, expected] of [
+    [() => assert.fail("broken"), /^broken$/],
+    [() => Promise.reject(new TypeError("rejected")), /^rejected$/],
+    [() => Promise.reject("a string"), /^a string$/],
+    [() => Promise.reject(Object.create(null)), /null prototype/],
+    [() => Promise.reject(undefined), /^undefined$/],
+    [async () => 1n, /cannot be written as JSON/],
+  ]) {
+    const result = await resultOf(t, { execute });
+    assert.equal(result.isError, true);
+    assert.match(result.text, expected);
+  }
+});
+
+test("a tool keeps its `this`, knows its call and reports progress", async (t) => {
+  class Counter {
+    name = "count";
+    #total = 5;
+    execute(_, { update, toolCallId }) {
+      update("halfway");
+      return `${toolCallId}: ${this.#total}`;
+    }
+  }
+  const { session } = scripted(t, [call("count"), "ok"], { tools: [new Counter()] });
+  const progress = nextEvent(session, "tool_execution_update");
+  assert.equal(textOf(results(await session.prompt("go"))[0]), "call_1: 5");
+  assert.equal(textOf((await progress).partialResult), "halfway");
+});
+
+test("a tool that ignores an abort is left behind, and its late result dropped", async (t) => {
+  const [started, late] = [deferred(), deferred()];
+  const execute = (_, context) => {
+    started.resolve(context);
+    return late.promise;
+  };
+  const { session } = scripted(t, [call("it"), "next"], { tools: [{ name: "it", execute }], abortGraceMs: 10 });
+  session.submit("go");
+  const context = await started.promise;
+  await session.abort();
+  assert.equal(context.signal.aborted, true);
+  context.update("late");
+  late.resolve("late");
+  await session.prompt("again");
+  assert.doesNotMatch(JSON.stringify(results(session)), /late/);
+});
+
+test("closing cancels a running tool", async (t) => {
+  const { tool, started } = gate();
+  const { session } = scripted(t, [call("wait")], { tools: [tool] });
+  const run = session.prompt("go");
+  const { signal } = await started;
+  await session.close();
+  assert.deepEqual([signal.aborted, (await run).stopReason], [true, "aborted"]);
+});
+
+test("half an emoji becomes U+FFFD, and NUL passes", async (t) => {
+  const { session } = scripted(t, ["ok"]);
+  assert.deepEqual(userTexts(await session.prompt("a\ud83d\0b")), ["a\ufffd\0b"]);
+  assert.equal((await resultOf(t, { execute: () => "a\ud83d\0b" })).text, "a\ufffd\0b");
+  assert.equal((await resultOf(t, { execute: () => Promise.reject("a\ud83d\0b") })).text, "a\ufffd\0b");
+});
+
+test("tools, handlers and listeners see the async context of the call that started the run", async (t) => {
+  const storage = new AsyncLocalStorage();
+  const seen = [];
+  const note = () => void seen.push(storage.getStore());
+  const tool = { name: "it", execute: () => Promise.resolve().then(note) };
+  const { session } = scripted(
+    t,
+    Array(4)
+      .fill([call("it"), "ok"])
+      .flat(),
+    { tools: [tool] },
+  );
+  session.on("tool_call", note);
+  session.subscribe((event) => event.type === "agent_start" && note());
+  const starts = {
+    prompt: () => session.prompt("go"),
+    submit: () => session.submit("go"),
+    notice: () => session.sendMessage("go", { triggerTurn: true }),
+    request: () => session.request({ type: "prompt", message: "go" }),
+  };
+  for (const [name, start] of Object.entries(starts)) {
+    storage.run(name, start);
+    await session.settled();
+    assert.deepEqual(seen.splice(0), [name, name, name]);
+  }
+});
+
+test("structured output is retried until it fits, and transformed once", async (t) => {
+  let transforms = 0;
+  const output = z.object({ age: z.number().refine((age) => age > 0, "too young") }).transform(({ age }) => {
+    transforms++;
+    return new Set([age]);
+  });
+  const { session } = scripted(
+    t,
+    [{ age: "x" }, { age: -1 }, { age: 3 }].map((args) => call("final_result", args)),
+  );
+  const outcome = await session.prompt("go", { output });
+  assert.deepEqual([outcome.output, transforms], [new Set([3]), 1]);
+  assert.match(textOf(results(outcome)[1]), /age: too young/);
+});
+
+test("structured output takes a JSON Schema, and gives up after its retries", async (t) => {
+  const { session } = scripted(t, [call("final_result", { result: 4 }), call("final_result", { result: "x" })]);
+  assert.equal((await session.prompt("go", { output: { type: "integer" } })).output, 4);
+  await assert.rejects(session.prompt("go", { output: z.number(), outputRetries: 0 }), { code: "invalid_output" });
+});
