@@ -163,6 +163,17 @@ def test_new_lines_pastes_and_history(start):
     terminal.see(editor=written)
 
 
+def test_a_very_long_pasted_line_is_edited_at_both_ends_and_kept_whole(start):
+    terminal, line = start([]), "0123456789" * 900
+    terminal.press(paste(line), "<end>")
+    terminal.wait(lambda: (terminal.editor or "").replace("\n", "").endswith("789<end>"))
+    terminal.press("\x01", "<start>")
+    terminal.wait(lambda: (terminal.editor or "").startswith("<start>012"))
+    terminal.process.send_signal(signal.SIGTERM)
+    assert terminal.end() == 0
+    assert f"<start>{line}<end>" in terminal.raw
+
+
 def test_a_refused_message_stays_in_the_editor_and_exit_prints_the_queue(start):
     terminal = start([HANG])
     terminal.press("Begin", ENTER)
@@ -287,6 +298,13 @@ def test_mcp_servers_give_tools_and_one_that_fails_is_named(start, tmp_path):
     bad.press("Begin", ENTER)
     bad.see(above="./missing", below="ready")
     assert "Begin" in bad.text
+
+
+def test_a_malformed_mcp_server_is_refused_with_its_file(tmp_path):
+    (tmp_path / "mcp.json").write_text('{"mcpServers": {"files": {"comand": "serve"}}}')
+    with Terminal("--demo", "--mcp", "mcp.json", folder=tmp_path) as terminal:
+        assert terminal.end() == 1
+        assert terminal.text == "midrun: mcp.json: mcpServers.files: unknown field `comand`"
 
 
 def test_the_demo_says_that_it_is_scripted_and_its_commands_work(start):

@@ -15,7 +15,7 @@ from .. import OptionsError, Session, __version__
 from . import demo
 from .client import Client
 from .commands import read_model
-from .files import load_tools, read_mcp_servers
+from .files import FileError, load_tools, read_mcp_servers
 from .keymap import Keymap, default_path
 from .streams import forward_lines, private_terminal
 from .text import count
@@ -50,7 +50,12 @@ async def _converse(
     model = read_model(arguments.model) if arguments.model else None
     if arguments.demo:
         model, tools, options["compaction"] = demo.MODEL, [*demo.TOOLS, *tools], demo.COMPACTION
-    session = Session(model, tools=tools, **options)
+    try:
+        session = Session(model, tools=tools, **options)
+    except OptionsError as error:
+        if error.message.startswith("mcp_servers"):
+            raise FileError(arguments.mcp, error.message.replace("mcp_servers", "mcpServers", 1)) from error
+        raise
     with private_terminal() as (keyboard, display, printed):
         output = create_output(display)
         if isinstance(output, Vt100_Output):

@@ -17,7 +17,7 @@ from prompt_toolkit.layout import (
     VerticalAlign,
     Window,
 )
-from prompt_toolkit.layout.processors import TabsProcessor
+from prompt_toolkit.layout.processors import Processor, TabsProcessor, Transformation, TransformationInput
 from prompt_toolkit.renderer import print_formatted_text
 from prompt_toolkit.styles import Style
 
@@ -49,6 +49,7 @@ _STYLE = Style.from_dict(
 _FRAME_SECONDS = 1 / 30
 # How long the rest of an Alt combination or an arrow key may take to follow its Escape.
 _ESCAPE_SECONDS = 0.05
+_NEAR_CHARACTERS = 2000
 
 
 class Screen(Application[None]):
@@ -64,7 +65,7 @@ class Screen(Application[None]):
     ) -> None:
         self._finished = finished
         writing = Window(
-            BufferControl(editor, input_processors=[TabsProcessor(char1=" ", char2=" ")]),
+            BufferControl(editor, input_processors=[_NearCursor(), TabsProcessor(char1=" ", char2=" ")]),
             height=lambda: Dimension(min=1, max=max(1, output.get_size().rows // 3)),
             dont_extend_height=True,
             wrap_lines=True,
@@ -113,6 +114,24 @@ class Screen(Application[None]):
 
         window = Window(FormattedTextControl(text), dont_extend_height=True)
         return ConditionalContainer(window, Condition(lambda: bool(rows())))
+
+
+class _NearCursor(Processor):
+    """Lays out only a part of a very long line, such as pasted JSON. All of it would slow every frame."""
+
+    def apply_transformation(self, given: TransformationInput) -> Transformation:
+        document = given.document
+        line = document.lines[given.lineno]
+        if len(line) <= 3 * _NEAR_CHARACTERS:
+            return Transformation(given.fragments)
+        column = document.cursor_position_col if given.lineno == document.cursor_position_row else 0
+        # In steps, so that the rows stay put while the cursor moves.
+        start = max(0, column // _NEAR_CHARACTERS - 1) * _NEAR_CHARACTERS
+        end = start + 3 * _NEAR_CHARACTERS
+        shown = line[start:end] + ("…" if end < len(line) else "")
+        return Transformation(
+            [("", shown)], lambda index: min(max(index - start, 0), len(shown)), lambda index: index + start
+        )
 
 
 def _rule() -> Window:
