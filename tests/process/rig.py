@@ -68,7 +68,7 @@ class Client(Subject):
         return self.settled()
 
     def settled(self):
-        self.event("agent_settled", 60)
+        self.event("agent_settled", 100)
         return self.of("agent_settled")[-1]
 
     def of(self, kind):

@@ -37,7 +37,7 @@ class Trial:
             return {"text": "some text", "chunk": 2}
         names = [f"t{next(self.numbers)}" for _ in range(self.model_random.randint(1, 3))]
         for name in names:
-            timer = threading.Timer(self.model_random.random() * 0.01, release, (self.rig.folder, name, name))
+            timer = threading.Timer(self.model_random.random() * 0.04, release, (self.rig.folder, name, name))
             timer.start()
             self.rig.stack.callback(timer.join)
         return {"calls": names}
