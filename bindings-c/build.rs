@@ -1,0 +1,11 @@
+//! Names the shared library as it is installed, and keeps it mapped: its threads outlive a `dlclose`.
+
+fn main() {
+    let major = env!("CARGO_PKG_VERSION_MAJOR");
+    match std::env::var("CARGO_CFG_TARGET_OS").as_deref() {
+        Ok("windows") => {}
+        Ok("macos") => println!("cargo::rustc-link-arg-cdylib=-Wl,-install_name,@rpath/libmidrun.{major}.dylib"),
+        _ => println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libmidrun.so.{major},-z,nodelete"),
+    }
+    println!("cargo::rerun-if-changed=build.rs");
+}

@@ -1,0 +1,23 @@
+//! The functions of `midrun.h`. The modules are in the order in which the header shows them.
+
+mod session;
+
+mod control;
+
+mod queue;
+
+mod extend;
+
+mod read;
+
+mod call;
+
+mod future;
+
+mod events;
+
+mod supervisor;
+
+mod agent;
+
+mod open;

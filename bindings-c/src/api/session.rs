@@ -1,0 +1,101 @@
+//! Opening a session, fitting it into an event loop, and ending it.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use midrun::Result;
+use serde_json::{Value, json};
+
+use super::future::Future;
+use super::open::{Attached, Attachment, free_opened, open};
+use super::supervisor::Supervisor;
+use crate::engine::function::{DestroyFn, UserData, WakeFn};
+use crate::engine::handle::Handle;
+use crate::engine::host::Host;
+use crate::status::{Status, free, give, guard, make, required};
+use crate::text::Text;
+
+/// A conversation with its queues, tools and listeners.
+pub struct Session {
+    pub(crate) handle: Arc<Handle>,
+    /// A child's session belongs to its supervisor.
+    pub(crate) is_child: bool,
+}
+
+/// A handle of the call's own, since a command that runs inside the call may free the session.
+pub fn handle(session: Option<&Session>) -> Result<Arc<Handle>> {
+    required(session, "session").map(|session| session.handle.clone())
+}
+
+pub fn call(session: Option<&Session>, operation: Value) -> Result<Value> {
+    handle(session)?.call(operation)
+}
+
+pub fn start(session: Option<&Session>, operation: Value) -> Result<Future> {
+    Future::of_session(&*handle(session)?, operation)
+}
+
+/// Opens a session. `options` is a JSON object (docs/options.md), or MIDRUN_NONE.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_new(options: Text, session: Option<&mut *mut Session>) -> Status {
+    // SAFETY: there are no attachments.
+    unsafe { midrun_session_new_with(options, None, std::ptr::null(), 0, session) }
+}
+
+/// As midrun_session_new, with a supervisor that its model may delegate to (or NULL), and functions for its options.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn midrun_session_new_with(
+    options: Text,
+    supervisor: Option<&Supervisor>,
+    attachments: *const Attachment,
+    count: usize,
+    session: Option<&mut *mut Session>,
+) -> Status {
+    // SAFETY: the caller passes `count` attachments.
+    let attached = unsafe { Attached::new(attachments, count) };
+    make(session, || {
+        let supervisor = supervisor.map(|supervisor| &supervisor.handle);
+        let host = supervisor.map_or_else(Host::new, |supervisor| supervisor.owner.host.clone());
+        let operation = json!({"type": "open_session", "supervisor": supervisor.map(|supervisor| supervisor.target)});
+        Ok(Session { handle: open(host, operation, options, attached)?, is_child: false })
+    })
+}
+
+/// From now on callbacks run only inside midrun_session_dispatch, and `wake` says when to call that. NULL goes back to
+/// midrun's threads. A supervisor, its children and the sessions that it was given to share one wake callback.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_set_wake(
+    session: Option<&Session>,
+    wake: WakeFn,
+    user_data: *mut c_void,
+    destroy: DestroyFn,
+) -> Status {
+    let data = UserData::new(user_data, destroy);
+    guard(|| handle(session).map(|handle| handle.owner.host.set_wake(wake.map(|wake| (wake, data)))))
+}
+
+/// Runs the callbacks that are due, on this thread. If more are due afterwards, the wake callback is called again.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_dispatch(session: Option<&Session>) -> Status {
+    guard(|| handle(session)?.owner.host.dispatch())
+}
+
+/// Aborts with `keep` and runs the `session_shutdown` handlers. Messages and queues stay readable.
+/// The future gives `{unfinishedHandlers}`.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_close(session: Option<&Session>, future: Option<&mut *mut Future>) -> Status {
+    give(future, || start(session, json!({"type": "close"})))
+}
+
+/// Closes the session, waits for its callbacks to return, and runs their destructors. From one of those callbacks it
+/// returns at once, no more of them start, and the rest follows. For a child's session it only frees the handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn midrun_session_free(session: *mut Session) {
+    // SAFETY: the caller passes NULL or a session that it owns, which `make` boxed.
+    unsafe {
+        if session.as_ref().is_some_and(|session| session.is_child) {
+            return free(Some(Box::from_raw(session)));
+        }
+        free_opened(session, |session| &session.handle);
+    }
+}
