@@ -3,6 +3,7 @@ import json
 import time
 
 import jsonschema
+import pytest
 import midrun
 from helpers import HANG, ROOT, call, fails, next_event, scripted, texts
 from midrun._channel import Channel
@@ -113,6 +114,16 @@ async def test_a_stream_can_be_closed_under_its_reader_and_can_lag():
     await session.prompt("go")
     with fails("lagged", "limits.event_buffer_bytes"):
         await anext(lagging)
+
+
+async def test_a_read_that_timed_out_keeps_nothing_and_loses_nothing():
+    session = scripted("one")
+    events = session.events()
+    with pytest.raises(asyncio.TimeoutError):
+        await asyncio.wait_for(anext(events), 0.001)
+    assert not session._core.channel.readers
+    session.submit("go")
+    assert await anext(events) == {"type": "agent_start"}
 
 
 async def test_real_events_fit_the_schema():

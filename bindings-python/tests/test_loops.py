@@ -54,7 +54,7 @@ async def test_each_run_has_its_callers_context():
 
 @pytest.mark.parametrize("cancels_tasks", [True, False])
 def test_a_run_outlives_its_loop(cancels_tasks):
-    started, settled = asyncio.Event(), threading.Event()
+    started, closed, settled = asyncio.Event(), threading.Event(), threading.Event()
 
     async def stuck():
         started.set()
@@ -65,6 +65,7 @@ def test_a_run_outlives_its_loop(cancels_tasks):
         await started.wait()
 
     session = scripted(call("stuck"), call("where"), "done", tools=[stuck, where])
+    session.on("turn_end", lambda _: closed.wait(PATIENCE))
     session.subscribe(lambda event: event["type"] == "agent_settled" and settled.set())
     if cancels_tasks:
         asyncio.run(start())
@@ -72,6 +73,7 @@ def test_a_run_outlives_its_loop(cancels_tasks):
         loop = asyncio.new_event_loop()
         loop.run_until_complete(start())
         loop.close()
+    closed.set()
     assert settled.wait(PATIENCE)
     assert session.messages[2]["isError"]
     assert texts(session.messages, "toolResult")[1] == "midrun-callbacks"

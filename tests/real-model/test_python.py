@@ -6,7 +6,7 @@ import midrun
 import pytest
 
 URL = os.environ.get("MIDRUN_REAL_URL", "").rstrip("/")
-pytestmark = pytest.mark.skipif(not URL, reason="MIDRUN_REAL_URL is not set")
+pytestmark = [pytest.mark.skipif(not URL, reason="MIDRUN_REAL_URL is not set"), pytest.mark.timeout(600)]
 
 
 @pytest.fixture(params=[("openai-completions", "/v1"), ("anthropic-messages", "")], ids=lambda pair: pair[0])

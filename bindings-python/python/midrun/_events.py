@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import deque
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
@@ -51,7 +52,12 @@ class EventStream:
             self._buffer.extend(events)
         else:
             channel.attend(blocking=False)
-            await when_done(readable)
+            try:
+                await when_done(readable)
+            except asyncio.CancelledError:
+                # Otherwise a reader that polls with a timeout would pile up waits on an idle session.
+                _wake_readers(handle)
+                raise
 
     async def aclose(self) -> None:
         """Unsubscribes, and ends the iteration."""
@@ -60,8 +66,13 @@ class EventStream:
 
     def _end(self) -> None:
         handle, self._handle = self._handle, None
-        if handle and (reader := handle.channel.readers.pop(handle.target, None)):
-            reader.set_result({})
+        if handle:
+            _wake_readers(handle)
 
     def __del__(self) -> None:
         self._end()
+
+
+def _wake_readers(handle: Handle) -> None:
+    if readable := handle.channel.readers.pop(handle.target, None):
+        readable.set_result({})
