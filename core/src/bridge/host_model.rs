@@ -78,7 +78,7 @@ impl Model for HostModel {
 
     fn stream(&self, request: &Request, _: &mut Memo) -> Deltas {
         let (sender, mut sent) = mpsc::unbounded_channel();
-        let context = Context::new(0, CancellationToken::new());
+        let context = Context::new(request.session_serial, CancellationToken::new());
         let context = context.with_progress(move |value| drop(sender.send(value)));
         let mut ended = maybe_done(self.function.call(json::to_value(request), context));
         let values = stream::poll_fn(move |context| {

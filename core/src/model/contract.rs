@@ -56,6 +56,9 @@ pub struct Request {
     pub session_id: Arc<str>,
     #[serde(skip)]
     pub stream_event_bytes: usize,
+    /// Which open session waits for the reply, so that a model function cannot wait for it in turn.
+    #[serde(skip)]
+    pub session_serial: u64,
 }
 
 /// A tool as the model sees it.

@@ -97,6 +97,7 @@ pub fn request(messages: impl IntoIterator<Item = Value>) -> Request {
         thinking_level: ThinkingLevel::Off,
         session_id: "s1".into(),
         stream_event_bytes: 1 << 20,
+        session_serial: 0,
     }
 }
 

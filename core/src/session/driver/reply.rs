@@ -107,6 +107,7 @@ impl Driver<'_> {
             thinking_level,
             session_id,
             stream_event_bytes: limits.stream_event_bytes,
+            session_serial: self.session.serial(),
         }
     }
 
