@@ -4,7 +4,7 @@
 
 #include "support.h"
 
-enum { MAX_TESTS = 200, PATIENCE_S = 600 };
+enum { MAX_TESTS = 200, PATIENCE_S = 180 };
 
 static struct {
     const char *name;
