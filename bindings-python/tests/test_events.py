@@ -3,8 +3,8 @@ import json
 import time
 
 import jsonschema
-import pytest
 import midrun
+import pytest
 from helpers import HANG, ROOT, call, fails, next_event, scripted, texts
 from midrun._channel import Channel
 
