@@ -113,8 +113,9 @@ TEST(readers_and_settings_work_and_outlast_close) {
 }
 
 TEST(a_conversation_is_compacted_and_renewed) {
-    midrun_session *session = open_session(
-        JSON({"model": {"replies": ["First answer.", "Second answer.", "In short."]}, "compaction": {"keepRecentTokens": 1}}));
+    midrun_session *session = open_session(JSON({
+        "model": {"replies": ["First answer.", "Second answer.", "In short."]}, "compaction": {"keepRecentTokens": 1}
+    }));
     ENDS(start(session, "First question"), MIDRUN_OK, NULL, NULL);
     ENDS(start(session, "Second question"), MIDRUN_OK, NULL, NULL);
     midrun_future *future;

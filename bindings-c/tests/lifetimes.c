@@ -13,7 +13,8 @@ TEST(a_destructor_runs_once_however_its_function_ends) {
     CHECK(midrun_session_on(session, "input", NULL, &destroyed, bump, NULL) && destroyed == 2);
     CHECK(midrun_session_add_tool(session, JSON({"name": "no spaces"}), count_calls, &destroyed, bump));
     await(&destroyed, 3);
-    midrun_attachment functions[] = {{"/model", count_calls, &destroyed, bump}, {"nowhere", count_calls, &destroyed, bump},
+    midrun_attachment functions[] = {{"/model", count_calls, &destroyed, bump},
+                                     {"nowhere", count_calls, &destroyed, bump},
                                      {"/setup", count_calls, &destroyed, bump}};
     CHECK(midrun_session_new_with(NONE, NULL, functions, 3, &other) && destroyed == 6);
 

@@ -16,7 +16,7 @@ TEST(bad_options_name_their_cause) {
     FAILS(MIDRUN_INVALID_OPTIONS, "line 1", midrun_session_new(STR("{model"), &session));
     FAILS(MIDRUN_INVALID_OPTIONS, "object", midrun_session_new(JSON([]), &session));
     FAILS(MIDRUN_INVALID_OPTIONS, "MIDRUN_MODEL", midrun_session_new(NONE, &session));
-    FAILS(MIDRUN_INVALID_OPTIONS, "colour", midrun_session_new(JSON({"model": {"replies": []}, "colour": 1}), &session));
+    FAILS(MIDRUN_INVALID_OPTIONS, "colour", midrun_session_new(JSON({"colour": 1}), &session));
     FAILS(MIDRUN_UNKNOWN_PROVIDER, "nobody", midrun_session_new(JSON({"model": "nobody/some"}), &session));
     FAILS(MIDRUN_MISSING_KEY, "OPENAI_API_KEY", midrun_session_new(JSON({"model": "openai/gpt-5"}), &session));
     EQUAL(midrun_error_code(), "missing_key");
@@ -78,7 +78,8 @@ TEST(a_panic_becomes_an_error) {
     dup2(fileno(reports), STDERR_FILENO);
     session = open_session(SCRIPT({"panic": true}, "Alive."));
     midrun_future *run = start(session, "Go");
-    midrun_status ends[] = {midrun_future_wait(run, MIDRUN_FOREVER, NULL), midrun_test_panic(true), midrun_test_panic(false)};
+    midrun_status ends[] = {midrun_future_wait(run, MIDRUN_FOREVER, NULL), midrun_test_panic(true),
+                            midrun_test_panic(false)};
     dup2(saved, STDERR_FILENO);
     fclose(reports);
     CHECK(ends[0] == MIDRUN_INTERNAL && ends[1] == MIDRUN_INTERNAL && ends[2] == MIDRUN_INTERNAL);

@@ -63,9 +63,11 @@ static void queue_more_in_turn_five(void *turns, const midrun_value *input, cons
 TEST(a_turn_limit_asks_once_and_then_stops) {
     counter turns = 0;
     supervise(SCRIPT(
-        {"toolCalls": [{"name": "work"}]}, {"toolCalls": [{"name": "work"}]}, {"toolCalls": [{"name": "work"}]}, "Wrapped.",
         {"toolCalls": [{"name": "work"}]}, {"toolCalls": [{"name": "work"}]}, {"toolCalls": [{"name": "work"}]},
-        {"toolCalls": [{"name": "work"}]}, {"toolCalls": [{"name": "work"}]}, "Sixth."), queue_more_in_turn_five, &turns);
+        "Wrapped.",
+        {"toolCalls": [{"name": "work"}]}, {"toolCalls": [{"name": "work"}]}, {"toolCalls": [{"name": "work"}]},
+        {"toolCalls": [{"name": "work"}]}, {"toolCalls": [{"name": "work"}]}, "Sixth."
+    ), queue_more_in_turn_five, &turns);
     midrun_agent *willing = spawn(JSON({"maxTurns": 3, "graceTurns": 2}));
     ENDS(result(willing), MIDRUN_OK, "/status", "\"steered\"");
     midrun_agent *endless = spawn(JSON({"maxTurns": 3, "graceTurns": 2}));
@@ -118,8 +120,10 @@ TEST(a_queued_agent_keeps_its_steers_and_can_be_stopped) {
 
 TEST(the_last_reply_decides_the_status) {
     supervise(JSON({"session": {"retry": {"baseDelayMs": 1}}, "model": {"replies": [
-        {"text": "Half", "status": 400, "error": "Broken"}, {"stopReason": "length"}, {"text": "Cut", "stopReason": "length"},
-        {"toolCalls": [{"name": "unknown"}]}, {"status": 503, "error": "Busy"}, "Got past.", {"status": 400, "error": "No"}
+        {"text": "Half", "status": 400, "error": "Broken"}, {"stopReason": "length"},
+        {"text": "Cut", "stopReason": "length"},
+        {"toolCalls": [{"name": "unknown"}]}, {"status": 503, "error": "Busy"}, "Got past.",
+        {"status": 400, "error": "No"}
     ]}}), answer_with, "null");
     const char *ends[][2] = {{"\"error\"", "\"Half\""}, {"\"error\"", "\"\""}, {"\"completed\"", "\"Cut\""},
                              {"\"completed\"", "\"Got past.\""}};
@@ -149,7 +153,8 @@ TEST(aborting_a_parent_stops_only_its_foreground_child) {
     supervise(JSON({"model": {"replies": [{"toolCalls": [{"name": "work"}]}, {"toolCalls": [{"name": "work"}]}]}}),
               until_cancelled, &working);
     midrun_session *parent = open_parent(SCRIPT(
-        {"toolCalls": [{"name": "Agent", "arguments": {"subagent_type": "worker", "prompt": "A", "run_in_background": true}}]},
+        {"toolCalls": [{"name": "Agent",
+                        "arguments": {"subagent_type": "worker", "prompt": "A", "run_in_background": true}}]},
         {"toolCalls": [{"name": "pause"}]},
         {"toolCalls": [{"name": "Agent", "arguments": {"subagent_type": "worker", "prompt": "B"}}]}));
     gate pause = {0};
@@ -182,7 +187,8 @@ TEST(a_model_delegates_steers_and_collects) {
     gate tool = {0};
     supervise(SCRIPT({"toolCalls": [{"name": "work"}]}, "Found it."), gated_tool, &tool);
     midrun_session *parent = open_parent(SCRIPT(
-        {"toolCalls": [{"name": "Agent", "arguments": {"subagent_type": "worker", "prompt": "Look", "run_in_background": true}}]},
+        {"toolCalls": [{"name": "Agent",
+                        "arguments": {"subagent_type": "worker", "prompt": "Look", "run_in_background": true}}]},
         {"toolCalls": [{"name": "pause"}]},
         {"toolCalls": [{"name": "steer_subagent", "arguments": {"agent_id": "agent-1", "message": "Left"}}]},
         {"toolCalls": [{"name": "get_subagent_result", "arguments": {"agent_id": "agent-1", "wait": true}}]},
@@ -206,7 +212,8 @@ TEST(a_background_end_wakes_an_idle_parent_once) {
     counter settled = 0;
     supervise(SCRIPT({"toolCalls": [{"name": "work"}]}, "Found it."), gated_tool, &tool);
     midrun_session *parent = open_parent(SCRIPT(
-        {"toolCalls": [{"name": "Agent", "arguments": {"subagent_type": "worker", "prompt": "Look", "run_in_background": true}}]},
+        {"toolCalls": [{"name": "Agent",
+                        "arguments": {"subagent_type": "worker", "prompt": "Look", "run_in_background": true}}]},
         "Waiting.", "Woken."));
     OK(midrun_session_subscribe(parent, 0, count_settlements, &settled, NULL, NULL));
     ENDS(start(parent, "Go"), MIDRUN_OK, "/text", "\"Waiting.\"");
@@ -230,12 +237,14 @@ static void await_grandchild(void *data, const midrun_value *input, const midrun
 }
 
 TEST(a_grandchild_tells_its_own_parent) {
-    supervise(JSON({"agents": {"leaf": {"model": {"replies": ["Leaf."]}}, "worker": {"delegates": ["leaf"], "model": {"replies": [
-        {"toolCalls": [{"name": "Agent", "arguments": {"subagent_type": "leaf", "prompt": "Dig", "run_in_background": true}}]},
+    supervise(JSON({"agents": {"leaf": {"model": {"replies": ["Leaf."]}},
+                               "worker": {"delegates": ["leaf"], "model": {"replies": [
+        {"toolCalls": [{"name": "Agent",
+                        "arguments": {"subagent_type": "leaf", "prompt": "Dig", "run_in_background": true}}]},
         {"toolCalls": [{"name": "work"}]}, "Waiting.", "Heard."
     ]}}}}), await_grandchild, NULL);
-    midrun_session *parent = open_parent(
-        SCRIPT({"toolCalls": [{"name": "Agent", "arguments": {"subagent_type": "worker", "prompt": "Lead"}}]}, "Done."));
+    midrun_session *parent = open_parent(SCRIPT(
+        {"toolCalls": [{"name": "Agent", "arguments": {"subagent_type": "worker", "prompt": "Lead"}}]}, "Done."));
     ENDS(start(parent, "Go"), MIDRUN_OK, "/text", "\"Done.\"");
     CONTAINS(transcript(children[0]), "|Heard.");
     CHECK(!strstr(transcript(parent), "agent-2"));

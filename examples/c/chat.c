@@ -53,6 +53,7 @@ int main(void) {
 
     setvbuf(stdin, NULL, _IONBF, 0); // poll cannot see lines in stdio's buffer
     struct pollfd sources[] = {{.fd = woken[0], .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLIN}};
+    midrun_text steer_if_busy = MIDRUN_JSON({"streamingBehavior": "steer"});
     char *line = NULL, byte;
     size_t room = 0;
     for (bool running = true; running && fflush(stdout) == 0 && poll(sources, 2, -1) > 0;) {
@@ -64,7 +65,7 @@ int main(void) {
             must(midrun_future_then(settled, stop, &running, NULL));
             midrun_future_free(settled);
             sources[1].fd = -1;
-        } else if (midrun_session_submit(session, midrun_str(line), MIDRUN_JSON({"streamingBehavior": "steer"}), NULL)) {
+        } else if (midrun_session_submit(session, midrun_str(line), steer_if_busy, NULL) != MIDRUN_OK) {
             fprintf(stderr, "%s\n", midrun_error_message());
         }
     }

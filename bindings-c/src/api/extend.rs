@@ -91,7 +91,8 @@ pub extern "C" fn midrun_session_register_command(
     let data = UserData::new(user_data, destroy);
     guard(|| {
         let (name, description) = (name.read("name")?, description.optional("description")?);
-        let operation = |callback| json!({"type": "register_command", "name": name, "description": description, "callback": callback});
+        let operation =
+            |number| json!({"type": "register_command", "name": name, "description": description, "callback": number});
         handle(session)?.add(Code::run(run)?, data, operation).map(|number| set(subscription, number))
     })
 }

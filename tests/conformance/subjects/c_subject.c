@@ -185,7 +185,8 @@ static midrun_status send_text(send_fn send, const midrun_value *command, midrun
         must(midrun_value_set_json(options, fields[at], midrun_value_json(command, fields[at])));
     }
     midrun_disposition disposition;
-    midrun_text text = midrun_value_json(command, "/message").data ? midrun_value_text(command, "/message") : midrun_str("");
+    bool has_text = midrun_value_json(command, "/message").data;
+    midrun_text text = has_text ? midrun_value_text(command, "/message") : midrun_str("");
     midrun_status status = send(session, text, midrun_value_json(options, ""), &disposition);
     midrun_value_free(options);
     if (status == MIDRUN_OK) {
@@ -205,7 +206,8 @@ static midrun_status read_state(midrun_value **state) {
 static bool execute(const midrun_value *command, midrun_status *status, midrun_value **data, midrun_future **future) {
 #define IS(name) midrun_value_is(command, "/type", name)
 #define TEXT(pointer) midrun_value_text(command, pointer)
-    size_t index = midrun_value_json(command, "/index").data ? (size_t)midrun_value_number(command, "/index") : SIZE_MAX;
+    bool has_index = midrun_value_json(command, "/index").data;
+    size_t index = has_index ? (size_t)midrun_value_number(command, "/index") : SIZE_MAX;
     if (IS("prompt")) *status = send_text(midrun_session_submit, command, data);
     else if (IS("steer")) *status = send_text(midrun_session_steer, command, data);
     else if (IS("follow_up")) *status = send_text(midrun_session_follow_up, command, data);
