@@ -104,7 +104,7 @@ test("a session that only its own functions hold is collected", () =>
         return new WeakRef(session);
       }
       const sessions = [await use(), await use({ supervisor })];
-      while (sessions.some((session) => session.deref())) await sleep(1).then(gc);
+      while (sessions.some((session) => session.deref())) await sleep(1).then(() => gc());
       console.log("collected");
     },
     ["--expose-gc"],
@@ -124,10 +124,10 @@ test("an agent is evicted once its handle is collected, and its session goes too
       supervisor.subscribe(({ type }) => type === "evicted" && console.log(type));
       globalThis.agent = supervisor.spawn("a", "go");
       await agent.result();
-      await sleep(10).then(gc);
+      await sleep(10).then(() => gc());
       console.log(supervisor.records.length);
       delete globalThis.agent;
-      while (supervisor.records.length > 0 || child.deref()) await sleep(1).then(gc);
+      while (supervisor.records.length > 0 || child.deref()) await sleep(1).then(() => gc());
     },
     ["--expose-gc"],
   ));
