@@ -57,6 +57,7 @@ impl<P: Parser> Decoder<P> {
             }
             Form::Html(page) => {
                 page.extend_from_slice(bytes);
+                page.truncate(ERROR_BODY_BYTES);
                 if page.len() < ERROR_BODY_BYTES { Ok(()) } else { self.finish(deltas) }
             }
         }
@@ -122,4 +123,18 @@ pub(in crate::model) fn decode<'a, P: Parser>(
     let fed = chunks.into_iter().try_for_each(|chunk| decoder.feed(chunk, &mut deltas));
     let failure = fed.and_then(|()| decoder.finish(&mut deltas)).err();
     (deltas.into(), failure.filter(|_| decoder.progress() == Progress::Streaming))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ERROR_BODY_BYTES;
+    use crate::model::fuzzing::parse_openai;
+
+    #[test]
+    fn a_long_html_page_gives_the_same_failure_however_it_is_split() {
+        let page = format!("<html>{}<title>Late</title>", " ".repeat(2 * ERROR_BODY_BYTES));
+        let whole = parse_openai([page.as_bytes()], usize::MAX);
+        assert!(whole.1.is_some());
+        assert_eq!(parse_openai(page.as_bytes().chunks(1000), usize::MAX), whole);
+    }
 }
