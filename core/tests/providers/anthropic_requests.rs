@@ -38,9 +38,8 @@ async fn a_whole_conversation() {
                     text("(No text.)"), {"type": "image", "source": source},
                 ]},
                 {"type": "tool_result", "tool_use_id": "c2", "is_error": true, "content": [text("no")]},
-                text("one"),
-                {"type": "text", "text": "two", "cache_control": mark},
             ]},
+            {"role": "user", "content": [text("one"), {"type": "text", "text": "two", "cache_control": mark}]},
         ],
     });
     assert_eq!(got.body, expected);

@@ -70,23 +70,11 @@ impl Dialect for Anthropic {
     }
 
     fn inputs(json: &mut Json, messages: &[Arc<Message>], context: &Context) {
-        json.item(r#"{"role":"user","content":["#);
-        for message in messages {
-            let (mut texts, images) = visible(message.content(), context.target);
-            let result = if let Message::ToolResult(result) = &**message { Some(result) } else { None };
-            if texts.is_empty() && (result.is_some() || images.is_empty()) {
-                texts.push("(No text.)");
-            }
-            if let Some(result) = result {
-                json.item(r#"{"type":"tool_result","tool_use_id":"#).value(&call_id(&result.tool_call_id, context));
-                json.raw(if result.is_error { r#","is_error":true,"content":["# } else { r#","content":["# });
-                blocks(json, &texts, &images);
-                json.raw("]}");
-            } else {
-                blocks(json, &texts, &images);
-            }
+        // Anthropic joins user messages that follow one another. llama.cpp, given a single one, puts its text first.
+        let is_result = |message: &Message| matches!(message, Message::ToolResult(_));
+        for group in messages.chunk_by(|one, next| is_result(one) == is_result(next)) {
+            user_message(json, group, context);
         }
-        json.raw("]}");
     }
 
     fn settings(context: &Context) -> Map<String, Value> {
@@ -116,6 +104,26 @@ impl Dialect for Anthropic {
         // Inside the last block of the message.
         Some((mark, "}]}".len()))
     }
+}
+
+fn user_message(json: &mut Json, messages: &[Arc<Message>], context: &Context) {
+    json.item(r#"{"role":"user","content":["#);
+    for message in messages {
+        let (mut texts, images) = visible(message.content(), context.target);
+        let result = if let Message::ToolResult(result) = &**message { Some(result) } else { None };
+        if texts.is_empty() && (result.is_some() || images.is_empty()) {
+            texts.push("(No text.)");
+        }
+        if let Some(result) = result {
+            json.item(r#"{"type":"tool_result","tool_use_id":"#).value(&call_id(&result.tool_call_id, context));
+            json.raw(if result.is_error { r#","is_error":true,"content":["# } else { r#","content":["# });
+            blocks(json, &texts, &images);
+            json.raw("]}");
+        } else {
+            blocks(json, &texts, &images);
+        }
+    }
+    json.raw("]}");
 }
 
 fn blocks(json: &mut Json, texts: &[&str], images: &[&Image]) {
