@@ -17,7 +17,7 @@ for (const [api, baseUrl] of [
   ["openai-completions", `${url}/v1`],
   ["anthropic-messages", url],
 ]) {
-  const model = { api, baseUrl, id: "smol", temperature: 0, maxTokens: 200 };
+  const model = { api, baseUrl, id: "smol", temperature: 0, maxTokens: 100 };
 
   test(`${api}: completes a call, and delivers a steer sent during it`, async (t) => {
     const calls = [];
