@@ -42,7 +42,8 @@ test("a child at the hard limit is aborted, whatever is queued, after one wrap-u
 });
 
 test("steers sent straight after spawn, or while queued, arrive in order", async (t) => {
-  const options = { maxConcurrent: 1, session: { steeringMode: "all" } };
+  // A setup needs this thread, so the first child cannot end before the steers are sent.
+  const options = { maxConcurrent: 1, session: { steeringMode: "all" }, setup() {} };
   const { supervisor, model } = supervise(t, Array(6).fill("ok"), options);
   const agents = ["first", "second"].map((task) => supervisor.spawn("worker", task));
   assert.equal(agents[1].record.status, "queued");
