@@ -39,6 +39,8 @@ pub(crate) struct Machine {
     pub ledger: Ledger,
     pub policy: Policy,
     pub store: Option<Box<dyn Store>>,
+    /// The path of the store, which stays known when that has been released.
+    pub file: Option<String>,
     pub events: Vec<Event>,
     /// Without listeners, `queue_update` is not worth building.
     pub watched: bool,
@@ -70,6 +72,7 @@ impl Machine {
             ledger,
             view: View::new(policy.keep_interrupted_text, policy.limits.tool_result_bytes),
             policy,
+            file: store.as_ref().map(|store| store.path().to_string_lossy().into_owned()),
             store,
             events: Vec::new(),
             watched: false,

@@ -1,12 +1,11 @@
 //! What can be read from a session. All of it stays readable after `close`.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Session, State};
+use super::Session;
 use crate::model::ModelInfo;
 use crate::vocabulary::{Limits, Message, QueueMode, QueueName, QueueState, ThinkingLevel, Usage};
 
@@ -64,13 +63,6 @@ pub struct ContextUsage {
     pub percent: f64,
 }
 
-impl State {
-    fn file(&self) -> Option<String> {
-        let path = self.machine.store.as_ref().map(|store| PathBuf::from(store.path()))?;
-        Some(path.to_string_lossy().into_owned())
-    }
-}
-
 impl Session {
     /// The transcript. After a compaction it starts with the summary.
     pub fn messages(&self) -> Vec<Arc<Message>> {
@@ -108,7 +100,7 @@ impl Session {
                 is_compacting: machine.is_compacting(),
                 steering_mode: queues.mode(QueueName::Steering),
                 follow_up_mode: queues.mode(QueueName::FollowUp),
-                session_file: state.file(),
+                session_file: state.machine.file.clone(),
                 session_id: state.session_id.to_string(),
                 auto_compaction_enabled: machine.policy.compaction.enabled,
                 message_count: machine.ledger.transcript.len(),
@@ -124,7 +116,7 @@ impl Session {
             let Usage { input, output, cache_read, cache_write, total_tokens: total, cost } = ledger.usage;
             let tokens = ledger.context_tokens;
             SessionStats {
-                session_file: state.file(),
+                session_file: state.machine.file.clone(),
                 session_id: state.session_id.to_string(),
                 user_messages: messages().filter(|message| matches!(message, Message::User(_))).count(),
                 assistant_messages: messages().filter_map(Message::as_assistant).count(),

@@ -123,7 +123,8 @@ async fn waiting_for_its_own_session_fails_and_stopping_it_does_not() {
 
 #[tokio::test]
 async fn a_closed_session_refuses_input_and_stays_readable() {
-    let rig = Rig::new([work("a")]);
+    let folder = tempfile::tempdir().unwrap();
+    let rig = Rig::with([work("a")], |options| options.session_file = Some(folder.path().join("session.jsonl")));
     rig.session.submit("go", None).unwrap();
     rig.gates.started("a").await;
     rig.session.steer("kept").unwrap();
@@ -131,4 +132,5 @@ async fn a_closed_session_refuses_input_and_stays_readable() {
     rig.session.close().await;
     assert_eq!(rig.session.steer("late").unwrap_err().code, ErrorCode::Closed);
     assert_eq!((rig.session.messages().len(), &*rig.session.queue().steering[0]), (3, "kept"));
+    assert!(rig.session.state().session_file.unwrap().ends_with("session.jsonl"));
 }
