@@ -1,0 +1,93 @@
+// How midrun's costs grow, from Node:  node --expose-gc scale.js URL JOB
+const fs = require("node:fs");
+const { setImmediate: nextTurn } = require("node:timers/promises");
+const { ScriptedModel, Session, textDelta } = require("midrun");
+
+const [baseUrl, job] = process.argv.slice(2);
+const model = { api: "openai-completions", baseUrl, id: "scripted", apiKey: "key" };
+const parameters = { type: "object", properties: { name: { type: "string" } }, required: ["name"] };
+const tools = [{ name: "work", description: "Does a piece of work.", parameters, execute: () => "ok" }];
+
+const status = (field) => Number.parseInt(fs.readFileSync("/proc/self/status", "utf8").split(`${field}:`)[1], 10);
+const cpuMs = () => (process.cpuUsage().user + process.cpuUsage().system) / 1e3;
+
+async function footprint() {
+  for (let round = 0; round < 2; round++) {
+    globalThis.gc();
+    await nextTurn();
+  }
+  return [status("VmRSS"), status("Threads"), fs.readdirSync("/proc/self/fd").length];
+}
+
+function openSession(listener = () => {}, options = { model }) {
+  const session = new Session({ tools, ...options });
+  session.subscribe(listener);
+  return session;
+}
+
+async function idle() {
+  await openSession().prompt("turns 1");
+  const before = await footprint();
+  const sessions = Array.from({ length: 10_000 }, () => openSession());
+  for (const session of sessions) await session.prompt("hello");
+  const [kib, threads, descriptors] = (await footprint()).map((late, at) => late - before[at]);
+  return { idle_kib: kib / sessions.length, idle_threads: threads, idle_descriptors: descriptors };
+}
+
+async function streaming() {
+  async function converse(_, number) {
+    let deltas = 0;
+    const session = openSession((event) => {
+      if (textDelta(event) === "tok " && ++deltas === 1) session.steer(`steer ${number}`);
+    });
+    const { messages } = await session.prompt("paced 100");
+    await session.close();
+    const sent = messages.filter(({ role }) => role === "user").map(({ content }) => content[0].text);
+    return deltas !== 100 || sent.join() !== `paced 100,steer ${number}`;
+  }
+  const began = cpuMs();
+  const faults = (await Promise.all(Array.from({ length: 1000 }, converse))).filter(Boolean).length;
+  return { streaming_faults: faults, streaming_cpu_s: (cpuMs() - began) / 1e3 };
+}
+
+async function churn() {
+  const resident = [];
+  for (const count of [20_000, 80_000]) {
+    for (let number = 0; number < count; number++) {
+      const session = openSession(undefined, { model: new ScriptedModel(["hello"]) });
+      await session.prompt("hello");
+      await session.close();
+    }
+    resident.push((await footprint())[0] / 1024);
+  }
+  return { churn_early_mib: resident[0], churn_late_mib: resident[1] };
+}
+
+async function growth() {
+  async function queue(length, session) {
+    for (let number = 1; number < length; number++) session.steer(`message ${number}`);
+    await session.settled();
+    const began = cpuMs();
+    for (let number = 0; number < 200; number++) {
+      session.steer("one more", { messageId: String(number) });
+      session.withdrawQueued(String(number));
+    }
+    await session.settled();
+    return ((cpuMs() - began) / 400) * 1e3;
+  }
+  async function prompt(text) {
+    const began = cpuMs();
+    await openSession().prompt(text);
+    return cpuMs() - began;
+  }
+  await prompt("burst 2000");
+  await queue(100, openSession());
+  return {
+    queue_us: [await queue(100, new Session({ model })), await queue(1000, new Session({ model }))],
+    watched_queue_us: [await queue(100, openSession()), await queue(1000, openSession())],
+    message_ms: [await prompt("x".repeat(3 * 2 ** 20)), await prompt("x".repeat(30 * 2 ** 20))],
+    reply_ms: [await prompt("burst 20000"), await prompt("burst 200000")],
+  };
+}
+
+({ idle, streaming, churn, growth })[job]().then((figures) => console.log(JSON.stringify(figures)));

@@ -1,0 +1,123 @@
+"""How midrun's costs grow, from Python:  scale.py URL JOB"""
+
+import asyncio
+import collections
+import json
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import midrun
+
+URL, JOB = sys.argv[1:]
+MODEL = {"api": "openai-completions", "base_url": URL, "id": "scripted", "api_key": "key"}
+
+
+async def work(name: str) -> str:
+    """Does a piece of work."""
+    return "ok"
+
+
+def status(field):
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
+
+
+def open_session(listener=lambda event: None, **options):
+    session = midrun.Session(model=MODEL, tools=[work], **options)
+    session.subscribe(listener)
+    return session
+
+
+async def idle():
+    await open_session().prompt("turns 1")
+    before = status("VmRSS"), status("Threads"), len(os.listdir("/proc/self/fd"))
+    sessions = [open_session() for _ in range(10_000)]
+    for session in sessions:
+        await session.prompt("hello")
+    after = status("VmRSS"), status("Threads"), len(os.listdir("/proc/self/fd"))
+    kib, threads, descriptors = (late - early for early, late in zip(before, after, strict=True))
+    return {"idle_kib": kib / len(sessions), "idle_threads": threads, "idle_descriptors": descriptors}
+
+
+async def streaming():
+    async def converse(number):
+        heard = collections.Counter()
+
+        def listen(event):
+            heard[midrun.text_delta(event)] += 1
+            if heard["tok "] == 1 and midrun.text_delta(event) == "tok ":
+                session.steer(f"steer {number}")
+
+        async with open_session(listen) as session:
+            outcome = await session.prompt("paced 100")
+        sent = [message["content"][0]["text"] for message in outcome.messages if message["role"] == "user"]
+        return (sent, heard["tok "]) != (["paced 100", f"steer {number}"], 100)
+
+    began = time.process_time()
+    faults = sum(await asyncio.gather(*map(converse, range(1000))))
+    return {"streaming_faults": faults, "streaming_cpu_s": time.process_time() - began}
+
+
+async def churn():
+    resident = []
+    for count in (20_000, 80_000):
+        for _ in range(count):
+            async with midrun.Session(model=midrun.ScriptedModel(["hello"]), tools=[work]) as session:
+                session.subscribe(lambda event: None)
+                await session.prompt("hello")
+        resident.append(status("VmRSS") / 1024)
+    return {"churn_early_mib": resident[0], "churn_late_mib": resident[1]}
+
+
+async def growth():
+    async def queue(length, listener):
+        session = open_session() if listener else midrun.Session(model=MODEL)
+        for number in range(length - 1):
+            session.steer(f"message {number}")
+        await session.settled()
+        began = time.process_time()
+        for number in range(200):
+            session.steer("one more", message_id=str(number))
+            session.withdraw_queued(str(number))
+        await session.settled()
+        return (time.process_time() - began) / 400 * 1e6
+
+    async def prompt(text):
+        began = time.process_time()
+        await open_session().prompt(text)
+        return (time.process_time() - began) * 1e3
+
+    await prompt("burst 2000")
+    return {
+        "queue_us": [await queue(length, listener=False) for length in (100, 1000)],
+        "watched_queue_us": [await queue(length, listener=True) for length in (100, 1000)],
+        "message_ms": [await prompt("x" * mib * 2**20) for mib in (3, 30)],
+        "reply_ms": [await prompt(f"burst {deltas}") for deltas in (20_000, 200_000)],
+    }
+
+
+async def file():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "session.jsonl")
+        appends = []
+        for size in (1, 100):
+            turn = [{"role": "user", "content": "q" * 200}, {"role": "assistant", "content": "a" * 1400}]
+            if os.fork() == 0:  # the writer's memory must not count against the opener
+                path.unlink(missing_ok=True)
+                midrun.Session(model=MODEL, session_file=path, messages=turn * (size * 2**20 // 2150))
+                os._exit(0)
+            os.wait()
+            before, began = status("VmRSS"), time.perf_counter()
+            session = midrun.Session(model=MODEL, session_file=path)
+            seconds, peak, mib = time.perf_counter() - began, status("VmHWM") - before, path.stat().st_size / 2**20
+            began = time.process_time()
+            for _ in range(1000):
+                session.steer("one more")
+            appends.append((time.process_time() - began) * 1e3)
+            del session
+        return {"file_mib": mib, "open_s": seconds, "open_peak_mib": peak / 1024, "append_us": appends}
+
+
+print(json.dumps(asyncio.run(globals()[JOB]())))

@@ -1,0 +1,113 @@
+"""Turns the benchmark's figures into Markdown tables and a chart."""
+
+import math
+
+TURN, BURST, PACED = "A tool turn, in a run of 100", "A delta, in a burst", "A delta, 1 ms apart"
+FIRST, MEMORY = "Import and first tool turn", "Resident memory"
+IN_PROCESS = [
+    (TURN, "turns_us", "µs"),
+    (BURST, "burst_us", "µs"),
+    (PACED, "paced_us", "µs"),
+    (FIRST, "first_ms", "ms"),
+    (MEMORY, "rss_mib", "MiB"),
+]
+OVER_RPC = [
+    (TURN, "turn_of_100_cpu_us", "µs"),
+    ("A tool turn, in a run of 1,000", "turn_of_1000_cpu_us", "µs"),
+    (BURST, "delta_cpu_us", "µs"),
+    ("Start", "start_cpu_ms", "ms"),
+    (MEMORY, "idle_rss_mib", "MiB"),
+    ("Abort, until answered", "abort_wall_us", "µs"),
+]
+# Each face of midrun: its figures, its peers, its kinds of work, and the ratio that each aims at.
+FACES = {
+    "Python": ("midrun-python", ["Pydantic AI", "OpenAI Agents"], IN_PROCESS, [20, 10, 3, 6, 2]),
+    "Node": ("midrun-node", ["pi-agent-core"], IN_PROCESS, [15, 5, 3, 10, 1.5]),
+    "Rust, over RPC": ("midrun-rust", ["Pi"], OVER_RPC, [30, 50, 20, 100, 10, 10]),
+}
+SCALE = [
+    ("10,000 idle sessions: memory of each", "{idle_kib:.1f} KiB"),
+    ("10,000 idle sessions: added threads, descriptors", "{idle_threads}, {idle_descriptors}"),
+    ("1,000 sessions streaming and steered: faults, CPU", "{streaming_faults}, {streaming_cpu_s:.1f} s"),
+    ("Memory after 20,000 and 100,000 closed sessions", "{churn_early_mib:.0f} → {churn_late_mib:.0f} MiB"),
+    ("A queue operation at 100 and 1,000 messages", "{queue_us[0]:.0f} → {queue_us[1]:.0f} µs"),
+    ("The same, with a listener", "{watched_queue_us[0]:.0f} → {watched_queue_us[1]:.0f} µs"),
+    ("A message of 3 and 30 MiB", "{message_ms[0]:.0f} → {message_ms[1]:.0f} ms"),
+    ("A reply of 20,000 and 200,000 deltas", "{reply_ms[0]:.0f} → {reply_ms[1]:.0f} ms"),
+    (
+        "Opening a session file: size, wall time, peak memory",
+        "{file_mib:.0f} MiB, {open_s:.2f} s, {open_peak_mib:.0f} MiB",
+    ),
+    ("A steer, written to a file of 1 and 100 MiB", "{append_us[0]:.0f} → {append_us[1]:.0f} µs"),
+]
+
+
+def comparisons(medians):
+    """Each kind of work, against whichever peer did it best."""
+    for face, (ours, peers, kinds, targets) in FACES.items():
+        for (work, key, unit), target in zip(kinds, targets, strict=True):
+            theirs, peer = min((medians[peer][key], peer) for peer in peers)
+            yield face, work, unit, medians[ours][key], peer, theirs, target
+
+
+def number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+
+
+def table(head, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
+
+
+def peer_table(medians):
+    rows = [
+        [
+            face,
+            work,
+            f"{number(ours)} {unit}",
+            f"{number(theirs)} {unit} ({peer})",
+            f"{number(theirs / ours)}x",
+            f"{target}x" + (", missed" if theirs / ours < target else ""),
+        ]
+        for face, work, unit, ours, peer, theirs, target in comparisons(medians)
+    ]
+    return table(["From", "Work", "midrun", "Best peer", "Ratio", "Aim"], rows)
+
+
+def scale_table(hosts):
+    def cell(pattern, figures):
+        try:
+            return pattern.format(**figures)
+        except KeyError:
+            return ""
+
+    return table(
+        ["Work", *hosts], [[work, *(cell(pattern, figures) for figures in hosts.values())] for work, pattern in SCALE]
+    )
+
+
+def chart(medians):
+    """One bar for each ratio, on a logarithmic axis."""
+    left, decade, pitch = 240, 165, 22
+    colours = dict(zip(FACES, ["#3572a5", "#3c873a", "#b7410e"], strict=True))
+    shapes, y, last_face = [], 40, None
+    for face, work, _, ours, _, theirs, _ in comparisons(medians):
+        if face != last_face:
+            y += 10
+            shapes.append(
+                f'<text x="10" y="{y + 14}" font-weight="bold">{face}, against {" or ".join(FACES[face][1])}</text>'
+            )
+            y, last_face = y + pitch, face
+        width = max(1, decade * math.log10(theirs / ours))
+        shapes.append(f'<text x="{left - 8}" y="{y + 14}" text-anchor="end">{work}</text>')
+        shapes.append(f'<rect x="{left}" y="{y + 2}" width="{width:.0f}" height="16" fill="{colours[face]}"/>')
+        shapes.append(f'<text x="{left + width + 6:.0f}" y="{y + 14}">{number(theirs / ours)}x</text>')
+        y += pitch
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{y + 14}" style="font: 13px sans-serif">',
+            '<rect width="100%" height="100%" fill="white"/>',
+            '<text x="10" y="24" font-size="15">The best peer&apos;s cost over midrun&apos;s (logarithmic)</text>',
+            *shapes,
+            "</svg>\n",
+        ]
+    )

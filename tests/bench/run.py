@@ -1,0 +1,87 @@
+"""Measures midrun beside its peers, then at scale, and prints the tables of docs/performance.md."""
+
+import argparse
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from report import chart, peer_table, scale_table
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+KIT = [sys.executable, ROOT / "tests/conformance"]
+PI = ROOT / "tests/pi/node_modules"
+NODE = PI / ".bin/node"  # Pi needs Node 22, so both sides get it
+PYTHON, PEER_PYTHON = ROOT / ".venv/bin/python", ROOT / "build/bench-venv/bin/python"
+LIBRARIES = {
+    "midrun-python": [PYTHON, HERE / "python/measure.py", "midrun"],
+    "Pydantic AI": [PEER_PYTHON, HERE / "python/measure.py", "pydantic_ai"],
+    "OpenAI Agents": [PEER_PYTHON, HERE / "python/measure.py", "openai_agents"],
+    "midrun-node": [NODE, HERE / "node/measure.js", "midrun"],
+    "pi-agent-core": [NODE, HERE / "node/measure.js", "pi"],
+}
+SUBJECTS = {"midrun-rust": "tests/conformance/subject rust", "Pi": "tests/conformance/pi/subject"}
+PI_CLI = (PI / ".bin/pi").resolve()
+
+
+def figures(*command):
+    environment = os.environ | {"PI_NODE": str(NODE), "PI_CLI": str(PI_CLI)}
+    return json.loads(subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def against_peers(url, rounds):
+    """The libraries take turns, so that a slow minute of the machine falls on all of them."""
+    for command in LIBRARIES.values():
+        figures(*command, url, "first")  # fills the bytecode and file caches
+    samples = {name: [] for name in [*LIBRARIES, *SUBJECTS]}
+    for number in range(rounds):
+        print(f"round {number + 1} of {rounds}", file=sys.stderr)
+        for name, command in LIBRARIES.items():
+            samples[name].append(figures(*command, url, "first") | figures(*command, url, "steady"))
+        for name, subject in SUBJECTS.items():
+            samples[name].append(figures(*KIT, "bench", subject, "--rounds", "1"))
+    return {
+        name: {key: statistics.median(run[key] for run in runs) for key in runs[0]} for name, runs in samples.items()
+    }
+
+
+def at_scale(url):
+    jobs = ["idle", "streaming", "churn", "growth"]
+    hosts = {
+        "Python": ([PYTHON, HERE / "python/scale.py"], [*jobs, "file"]),
+        "Node": ([NODE, "--expose-gc", HERE / "node/scale.js"], jobs),
+    }
+    return {
+        host: {key: value for job in jobs for key, value in figures(*command, url, job).items()}
+        for host, (command, jobs) in hosts.items()
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", choices=["peers", "scale"])
+    parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
+    arguments = parser.parse_args()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # 1,000 streams at once
+
+    with subprocess.Popen([*KIT, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        url = server.stdout.readline().strip()
+        if arguments.only != "scale":
+            medians = against_peers(url, arguments.rounds)
+            print(peer_table(medians), end="\n\n", flush=True)
+            if arguments.chart:
+                arguments.chart.write_text(chart(medians))
+        if arguments.only != "peers":
+            scale = at_scale(url)
+            print(scale_table(scale))
+            if any(host["streaming_faults"] for host in scale.values()):
+                sys.exit("a steered session lost or doubled something")
+
+
+main()
