@@ -1,12 +1,11 @@
-// Builds the addon with cargo and puts it where the package loads it:  node build.js [--debug]
+// Builds the addon with cargo and puts it where the package loads it. MIDRUN_PROFILE=debug skips optimization.
 
 const { spawnSync } = require("node:child_process");
 const fs = require("node:fs");
 const path = require("node:path");
-const { parseArgs } = require("node:util");
 const { addonPath } = require("../lib/addon-path.js");
 
-const { debug } = parseArgs({ options: { debug: { type: "boolean" } } }).values;
+const debug = process.env.MIDRUN_PROFILE === "debug";
 const cargo = spawnSync(
   "cargo",
   [
