@@ -92,9 +92,8 @@ class Bridge {
 
   /** @param {Item} item */
   #handle(item) {
+    if (Array.isArray(item)) return this.#notify(item[0], item[1]);
     switch (item.kind) {
-      case "events":
-        return this.#notify(item.listeners, item.events);
       case "request":
         return this.#start(item);
       case "cancel":
@@ -118,7 +117,8 @@ class Bridge {
     const remaining = listeners.find((listener) => callbacks.has(listener));
     if (remaining === undefined) return;
     callbacks.get(remaining)?.owner.context.runInAsyncScope(() => {
-      for (const event of events) {
+      for (const sent of events) {
+        const event = Array.isArray(sent) ? textDeltaEvent(sent[0], sent[1]) : sent;
         for (const listener of listeners) {
           const run = callbacks.get(listener)?.run;
           try {
@@ -151,6 +151,15 @@ class Bridge {
       return threw(error);
     }
   };
+}
+
+/**
+ * @param {number} contentIndex
+ * @param {string} delta
+ * @returns {import("../index.js").Event}
+ */
+function textDeltaEvent(contentIndex, delta) {
+  return { type: "message_update", assistantMessageEvent: { type: "text_delta", contentIndex, delta } };
 }
 
 module.exports = { Bridge, ROOT };

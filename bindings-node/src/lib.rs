@@ -1,5 +1,6 @@
 //! The Node addon: the core's host bridge, with JSON text in both directions. `types/native.d.ts` declares it.
 
+mod batch;
 mod rpc;
 mod waker;
 
@@ -45,8 +46,8 @@ impl NativeBridge {
     }
 
     #[napi(catch_unwind)]
-    pub fn take(&self) -> String {
-        self.bridge.take_json()
+    pub fn take(&self) -> Result<String> {
+        batch::to_json(&self.bridge.take()).map_err(|fault| Error::from_reason(fault.to_string()))
     }
 
     #[napi(catch_unwind)]

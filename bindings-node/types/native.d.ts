@@ -47,7 +47,7 @@ export interface RequestItem {
 }
 
 export type Item =
-  | { kind: "events"; listeners: number[]; events: Json[] }
+  | [listeners: number[], events: (Json | [contentIndex: number, delta: string])[]]
   | RequestItem
   | { kind: "cancel"; request: number }
   | { kind: "done"; ticket: number; value: Json; error?: ErrorInfo }

@@ -30,6 +30,8 @@ struct State<T> {
     handled: u64,
     /// True from a wake until the reader finishes its batch.
     woken: bool,
+    /// Whether another batch is due after this one. What was pushed and not flushed can wait for more.
+    due: bool,
     closed: bool,
 }
 
@@ -44,8 +46,16 @@ pub(crate) trait Lane: Send + Sync {
 
 impl<T> Outbox<T> {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
-        let state =
-            State { items: VecDeque::new(), bytes: 0, pushed: 0, taken: 0, handled: 0, woken: false, closed: false };
+        let state = State {
+            items: VecDeque::new(),
+            bytes: 0,
+            pushed: 0,
+            taken: 0,
+            handled: 0,
+            woken: false,
+            due: false,
+            closed: false,
+        };
         Self { state: Mutex::new(state), progress: Notify::new(), wake: Box::new(wake) }
     }
 
@@ -71,7 +81,8 @@ impl<T> Outbox<T> {
         }
         state.bytes -= batch_bytes;
         state.taken += batch.len() as u64;
-        if state.items.is_empty() {
+        state.due = !state.items.is_empty();
+        if !state.due {
             state.items.shrink_to(16);
         }
         batch
@@ -80,7 +91,7 @@ impl<T> Outbox<T> {
     pub fn finish(&self) {
         let mut state = self.state.lock();
         state.handled = state.taken;
-        state.woken = !state.items.is_empty();
+        state.woken = state.due && !state.items.is_empty();
         let more = state.woken;
         drop(state);
         self.progress.notify_waiters();
@@ -139,7 +150,8 @@ impl<E: Send + Sync + 'static> Outbox<Arc<E>> {
 impl<T: Send + 'static> Lane for Outbox<T> {
     fn flush(&self) {
         let mut state = self.state.lock();
-        if !state.woken && !state.items.is_empty() {
+        state.due = !state.items.is_empty();
+        if state.due && !state.woken {
             state.woken = true;
             drop(state);
             (self.wake)();

@@ -116,7 +116,7 @@ impl Bridge {
         to_json(&self.take())
     }
 
-    /// Says that the batch has been handled. If more has come meanwhile, `wake` is called again. Returns `busy`.
+    /// Says that the batch has been handled. If more is due, `wake` is called again. Returns `busy`.
     pub fn finish(&self) -> bool {
         self.link.outbox.finish();
         self.is_busy()
@@ -149,8 +149,10 @@ impl Bridge {
         }
         // Work is looked at first, because what it leaves behind is in the outbox by the time it ends.
         let working = self.link.has_waits() || self.objects.some_end().map(|end| self.link.wake_after(end)).is_some();
-        self.link.outbox.flush();
-        working || !self.link.outbox.is_drained()
+        working || {
+            self.link.outbox.flush();
+            !self.link.outbox.is_drained()
+        }
     }
 
     /// The host is gone: fails its requests, stops what is running, and drops the outbox. Twice is fine.

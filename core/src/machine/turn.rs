@@ -98,7 +98,7 @@ impl Machine {
     }
 
     /// Opens the reply. Returns the messages to send, unless the run was aborted or has failed.
-    pub fn begin_reply(&mut self, model: &ModelInfo) -> Option<Vec<Arc<Message>>> {
+    pub fn begin_reply(&mut self, model: &ModelInfo) -> Option<Arc<Vec<Arc<Message>>>> {
         let draft = Draft::new(model);
         self.events.push(Event::MessageStart { message: Arc::new(Message::Assistant(draft.message.clone())) });
         self.draft = Some(draft);

@@ -12,7 +12,8 @@ use crate::vocabulary::{
 
 /// Grows with the transcript, so each message is looked at once.
 pub(crate) struct View {
-    pub messages: Vec<Arc<Message>>,
+    /// Shared with the request, so that a turn does not cost a step for each earlier message.
+    pub messages: Arc<Vec<Arc<Message>>>,
     pub call_ids: CallIds,
     /// Calls that still need a result, each with the id that it has in the transcript.
     waiting: VecDeque<(String, ToolCall)>,
@@ -36,7 +37,7 @@ impl CallIds {
 impl View {
     pub fn new(keep_interrupted_text: bool, tool_result_bytes: usize) -> Self {
         Self {
-            messages: Vec::new(),
+            messages: Arc::default(),
             call_ids: CallIds::default(),
             waiting: VecDeque::new(),
             entries_seen: 0,
@@ -71,9 +72,10 @@ impl View {
     fn add(&mut self, message: Arc<Message>) {
         // Only history from elsewhere goes on without a result.
         for (_, call) in self.waiting.drain(..) {
-            self.messages.push(Arc::new(Message::tool_result(&call, ToolOutput::error("No result was recorded."))));
+            Arc::make_mut(&mut self.messages)
+                .push(Arc::new(Message::tool_result(&call, ToolOutput::error("No result was recorded."))));
         }
-        self.messages.push(message);
+        Arc::make_mut(&mut self.messages).push(message);
     }
 
     fn add_summary(&mut self, title: &str, summary: &str) {
@@ -135,7 +137,7 @@ impl View {
         let text_bytes: usize = result.content.iter().filter_map(Content::as_text).map(str::len).sum();
         let clean = !result.content.is_empty() && !result.content.iter().any(is_blank);
         if clean && call.id == result.tool_call_id && text_bytes <= self.tool_result_bytes {
-            return self.messages.push(message.clone());
+            return Arc::make_mut(&mut self.messages).push(message.clone());
         }
         let mut text = message.text();
         if text_bytes > self.tool_result_bytes {
@@ -150,7 +152,7 @@ impl View {
             content.push(Content::text("(no output)"));
         }
         let output = ToolOutput { content, details: None, is_error: result.is_error };
-        self.messages.push(Arc::new(Message::tool_result(&call, output)));
+        Arc::make_mut(&mut self.messages).push(Arc::new(Message::tool_result(&call, output)));
     }
 }
 

@@ -49,7 +49,7 @@ pub struct Request {
     pub system_prompt: Arc<str>,
     /// User, assistant and tool result messages only. None is empty, and each call has a unique id and one result
     /// straight after it. A message that was in an earlier request of the session is the same allocation.
-    pub messages: Vec<Arc<Message>>,
+    pub messages: Arc<Vec<Arc<Message>>>,
     /// The same allocation until the tools change.
     pub tools: Arc<[ToolSpec]>,
     pub thinking_level: ThinkingLevel,

@@ -1,7 +1,10 @@
-//! Writes records to standard output from a thread of its own, so that a slow reader blocks nothing but the stream.
+//! Writes records to standard output. A write that could block goes to a thread, so a slow reader slows only the stream.
 
 use std::io::Write;
-use std::sync::{Arc, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak, mpsc};
+
+use parking_lot::Mutex;
 
 use crate::outbox::Outbox;
 use crate::protocol::Response;
@@ -13,21 +16,51 @@ pub(super) enum Record {
 }
 
 pub(super) fn start() -> Arc<Outbox<Record>> {
-    let (wake, woken) = mpsc::channel();
-    let outbox = Arc::new(Outbox::new(move || _ = wake.send(())));
-    let records = outbox.clone();
-    std::thread::spawn(move || {
-        let mut encoder = Encoder::default();
-        for () in woken {
-            let mut lines = Vec::with_capacity(4096);
-            let encoded = records.take().iter().try_for_each(|record| encoder.line(record, &mut lines));
-            if encoded.and_then(|()| std::io::stdout().write_all(&lines)).is_err() {
-                return records.close();
+    let (slow_lane, batches) = mpsc::channel::<Vec<u8>>();
+    let (encoder, is_writing) = (Mutex::new(Encoder::default()), AtomicBool::new(false));
+    let outbox = Arc::new_cyclic(|outbox: &Weak<Outbox<Record>>| {
+        let outbox = outbox.clone();
+        Outbox::new(move || {
+            let Some(outbox) = outbox.upgrade() else { return };
+            let Ok(lines) = encoder.lock().lines(&outbox.take()) else { return outbox.close() };
+            // A write ends in the next wake, which must not recurse.
+            if cannot_block(lines.len()) && !is_writing.swap(true, Ordering::Acquire) {
+                write(&outbox, &lines);
+                is_writing.store(false, Ordering::Release);
+            } else {
+                let _ = slow_lane.send(lines);
             }
-            records.finish();
-        }
+        })
     });
+    let records = outbox.clone();
+    std::thread::spawn(move || batches.iter().for_each(|lines| write(&records, &lines)));
     outbox
+}
+
+fn write(outbox: &Outbox<Record>, lines: &[u8]) {
+    match std::io::stdout().write_all(lines) {
+        Ok(()) => outbox.finish(),
+        Err(_) => outbox.close(),
+    }
+}
+
+/// On Linux, a pipe or socket that polls as writable takes a page without waiting. A terminal makes no such promise.
+#[cfg(target_os = "linux")]
+fn cannot_block(bytes: usize) -> bool {
+    use std::io::IsTerminal;
+    use std::os::fd::AsFd;
+
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+    static IS_TERMINAL: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::io::stdout().is_terminal());
+    bytes <= nix::libc::PIPE_BUF
+        && !*IS_TERMINAL
+        && poll(&mut [PollFd::new(std::io::stdout().as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn cannot_block(_: usize) -> bool {
+    false
 }
 
 /// On the wire each `message_update` also carries the usage, which rarely changes between two of them.
@@ -38,6 +71,12 @@ struct Encoder {
 }
 
 impl Encoder {
+    fn lines(&mut self, records: &[Record]) -> std::io::Result<Vec<u8>> {
+        let mut lines = Vec::with_capacity(records.len() * 400);
+        records.iter().try_for_each(|record| self.line(record, &mut lines))?;
+        Ok(lines)
+    }
+
     fn line(&mut self, record: &Record, out: &mut Vec<u8>) -> std::io::Result<()> {
         match record {
             Record::Response(response) => serde_json::to_writer(&mut *out, response)?,

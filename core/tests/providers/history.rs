@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use midrun::ThinkingLevel;
 use serde_json::json;
 
@@ -18,10 +20,10 @@ async fn a_request_built_on_the_last_one_equals_one_built_afresh() {
                 0..5 => request
                     .messages
                     .extend([assistant(api, json!([call(&id)])), result(&id, json!([image()]))].map(message)),
-                5..8 => request.messages.push(message(user(&id))),
-                8 | 9 => request.messages.push(message(assistant(api, json!(id)))),
-                10 => request.messages.truncate(random.usize(1..=length)),
-                11 => request.messages[random.usize(..length)] = message(user(&id)),
+                5..8 => Arc::make_mut(&mut request.messages).push(message(user(&id))),
+                8 | 9 => Arc::make_mut(&mut request.messages).push(message(assistant(api, json!(id)))),
+                10 => Arc::make_mut(&mut request.messages).truncate(random.usize(1..=length)),
+                11 => Arc::make_mut(&mut request.messages)[random.usize(..length)] = message(user(&id)),
                 12 => request.system_prompt = id.into(),
                 13 => chosen = 1 - chosen,
                 14 => request.thinking_level = random.choice([ThinkingLevel::Off, ThinkingLevel::Low]).unwrap(),
@@ -41,7 +43,7 @@ async fn a_request_in_flight_is_not_changed_by_the_next_one() {
     let model = model(ANTHROPIC, &server.url, json!({}));
     let (mut request, mut memo) = (request([user("one")]), None);
     let first = model.stream(&request, &mut memo);
-    request.messages.push(message(user("two")));
+    Arc::make_mut(&mut request.messages).push(message(user("two")));
     ask_with(&*model, &request, &mut memo).await;
     futures_util::StreamExt::count(first).await;
     let blocks = server.received().into_iter().map(|got| got.body["messages"][0]["content"].as_array().unwrap().len());

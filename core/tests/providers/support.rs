@@ -91,7 +91,7 @@ pub fn image() -> Value {
 pub fn request(messages: impl IntoIterator<Item = Value>) -> Request {
     Request {
         system_prompt: "Be brief.".into(),
-        messages: messages.into_iter().map(message).collect(),
+        messages: Arc::new(messages.into_iter().map(message).collect()),
         tools: [ToolSpec { name: "add".into(), description: "Adds".into(), parameters: json!({"type": "object"}) }]
             .into(),
         thinking_level: ThinkingLevel::Off,

@@ -158,7 +158,8 @@ impl Body {
         for at in self.marks.drain(..).rev() {
             bytes.drain(at..at + mark_length);
         }
-        let same = self.messages.iter().zip(&request.messages).take_while(|(old, new)| Arc::ptr_eq(old, new)).count();
+        let same =
+            self.messages.iter().zip(request.messages.iter()).take_while(|(old, new)| Arc::ptr_eq(old, new)).count();
         let stale = |end: &mut End| {
             end.messages > same
                 || end.of_inputs && request.messages.get(end.messages).is_some_and(|next| is_input(next))

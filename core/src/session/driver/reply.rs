@@ -95,7 +95,7 @@ impl Driver<'_> {
     pub(super) fn make_request(
         &self,
         system_prompt: Arc<str>,
-        messages: Vec<Arc<Message>>,
+        messages: Arc<Vec<Arc<Message>>>,
         tools: Arc<[ToolSpec]>,
         thinking_level: ThinkingLevel,
     ) -> Request {

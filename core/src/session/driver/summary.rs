@@ -76,7 +76,7 @@ impl Driver<'_> {
             return unusable("it was aborted");
         }
         let messages = vec![Arc::new(Message::user(prompt))];
-        let request = self.make_request(SYSTEM_PROMPT.into(), messages, Arc::default(), ThinkingLevel::Off);
+        let request = self.make_request(SYSTEM_PROMPT.into(), messages.into(), Arc::default(), ThinkingLevel::Off);
         let (model, limit) = self.session.read(|state| (state.model.clone(), state.machine.policy.limits.reply_bytes));
         let mut deltas = self.watch(model.stream(&request, &mut None));
         let (mut text, mut usage, mut stop) = (String::new(), Usage::default(), None);
