@@ -24,7 +24,7 @@ build: build-rust build-c $(VENV) $(NODE_MODULES)
 	npm run --silent build
 
 build-rust:
-	cargo build --locked $(CARGO_PROFILE) --workspace --exclude midrun-python
+	cargo build --locked $(CARGO_PROFILE) --workspace --exclude midrun-python --exclude midrun-example
 
 include bindings-c/c.mk
 
