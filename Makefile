@@ -95,7 +95,7 @@ bench: build $(PI) $(BENCH_PEERS)
 
 stress: export MIDRUN_STRESS := 1
 stress: build $(PI) system-tools stress-c
-	for subject in $(SUBJECTS); do $(KIT) soak "tests/conformance/subject $$subject" --rounds 100 || exit 1; done
+	for subject in $(SUBJECTS); do $(KIT) soak "tests/conformance/subject $$subject" --rounds 115 || exit 1; done
 	cargo test --locked --package midrun --package midrun-c
 	$(BIN)/pytest --quiet --timeout 1800 bindings-python/tests
 	$(BIN)/pytest --quiet --timeout 1800 tests/process

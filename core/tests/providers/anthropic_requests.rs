@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use midrun::ThinkingLevel;
 use midrun::model::{Delta, Request};
 use serde_json::{Value, json};
@@ -109,7 +111,7 @@ async fn thinking_goes_back_only_while_its_signature_holds() {
         {"type": "thinking", "thinking": "", "signature": "sig"}, {"type": "redacted_thinking", "data": "secret"}, text
     ]);
     let mut compacted = same.clone();
-    compacted.messages[0] = message(user("a summary"));
+    Arc::make_mut(&mut compacted.messages)[0] = message(user("a summary"));
     for changed in [
         Request { system_prompt: "New.".into(), ..same.clone() },
         Request { tools: [].into(), ..same.clone() },

@@ -17,8 +17,7 @@ async fn a_request_built_on_the_last_one_equals_one_built_afresh() {
         for step in 0..150 {
             let (id, length) = (format!("c{step}"), request.messages.len());
             match random.u8(..16) {
-                0..5 => request
-                    .messages
+                0..5 => Arc::make_mut(&mut request.messages)
                     .extend([assistant(api, json!([call(&id)])), result(&id, json!([image()]))].map(message)),
                 5..8 => Arc::make_mut(&mut request.messages).push(message(user(&id))),
                 8 | 9 => Arc::make_mut(&mut request.messages).push(message(assistant(api, json!(id)))),
