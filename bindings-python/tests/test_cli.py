@@ -279,7 +279,7 @@ def test_keys_are_rebound_from_the_config_folder_and_listed(start, tmp_path):
     terminal.see(above="Thinking it over", below="Ctrl+T follow-up · F2 stop")
     assert re.search(r"Ctrl\+T, Ctrl\+Enter +Queue a follow-up \(app.message.followUp\)", terminal.above)
     assert "Ctrl+Q" not in terminal.above
-    terminal.press("o", CTRL_Q, ALT_ENTER, "ne", "\x14", "two", "\x1b[27;5;13~", ESCAPE, ESCAPE)
+    terminal.press("o", CTRL_Q, ALT_ENTER, "ne", "\x14", ESCAPE, ESCAPE, "two", "\x1b[27;5;13~")
     terminal.see(editor="", below="follow-up  one\n  follow-up  two")
     terminal.press("\x1bOQ")
     terminal.see(above="Stopped", editor="one\n\ntwo")
