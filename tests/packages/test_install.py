@@ -48,7 +48,7 @@ def git_url(tmp_path_factory):
     run("git", "init", cwd=folder)
     run("git", "add", ".", cwd=folder)
     run("git", "-c", "user.name=midrun", "-c", "user.email=midrun@localhost", "commit", "-m", "midrun", cwd=folder)
-    return folder.as_uri()
+    return folder.as_uri().replace("file://", "file://localhost")  # pip 23 wants a host
 
 
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
