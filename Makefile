@@ -103,7 +103,8 @@ stress: build $(PI) system-tools stress-c
 	tests/fuzz/run 600
 
 clean:
-	rm -rf target build dist .venv node_modules tests/pi/node_modules bindings-node/*.node bindings-python/python/midrun/*.so
+	rm -rf target build dist .venv node_modules tests/pi/node_modules bindings-node/*.node bindings-node/index.js \
+		bindings-python/python/midrun/*.so
 
 system-tools:
 	tests/install-tools

@@ -37,7 +37,7 @@ jobs:
           manylinux: "2_28"
       - name: Build the addon and the C library
         run: |
-          npm run build
+          npm ci
           cargo build --release --locked --package midrun-c --package midrun --features midrun/rpc
       - name: Run a steered prompt
         run: |
@@ -75,6 +75,7 @@ jobs:
           cargo package --locked --package midrun
           cp target/package/midrun-*.crate dist
           mv dist/*.node bindings-node
+          npm ci --ignore-scripts && npm run bundle
           npm pkg delete scripts.prepare
           npm pack --pack-destination dist
       - name: Draft the release

@@ -1,5 +1,5 @@
 const { existsSync } = require("node:fs");
-const { addonPath } = require("./addon-path.js");
+const { addonPath } = require("../addon-path.js");
 
 if (!existsSync(addonPath)) {
   throw new Error(

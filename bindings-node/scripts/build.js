@@ -3,7 +3,7 @@
 const { spawnSync } = require("node:child_process");
 const fs = require("node:fs");
 const path = require("node:path");
-const { addonPath } = require("../lib/addon-path.js");
+const { addonPath } = require("../addon-path.js");
 
 const debug = process.env.MIDRUN_PROFILE === "debug";
 const cargo = spawnSync(

@@ -9,11 +9,15 @@ test("import, require and the checkout's path give the same things", async () =>
   assert.equal(require(root), require("midrun"));
 });
 
+test("the bundle keeps the name of each class", () => {
+  for (const name of ["MidrunError", "ScriptedModel", "Session", "Supervisor"]) {
+    assert.equal(require("midrun")[name].name, name);
+  }
+});
+
 test("a missing addon is explained at load", async (t) => {
   const copy = tempDir(t);
-  for (const name of ["index.js", "lib"]) {
-    fs.cpSync(path.join(root, "bindings-node", name), path.join(copy, name), { recursive: true });
-  }
+  fs.copyFileSync(path.join(root, "bindings-node/index.js"), path.join(copy, "index.js"));
   const { status, stderr } = await startNode([copy]).ended;
   assert.equal(status, 1);
   assert.match(stderr, RegExp(`no native addon for ${process.platform}-${process.arch}.*npm run build`));
