@@ -160,10 +160,16 @@ async def test_a_session_file_has_one_opener_and_keeps_the_queue(tmp_path):
     async with scripted("one", session_file=path) as session:
         await session.prompt("go")
         session.steer("waiting")
-        with pytest.raises(midrun.SessionFileError, match="in use"):
+        with pytest.raises(midrun.FileError, match="in use"):
             scripted(session_file=path)
     with scripted(session_file=path) as reopened:
         assert (reopened.messages, reopened.queue["steering"]) == (session.messages, ["waiting"])
+
+
+def test_a_malformed_template_is_a_file_error(tmp_path):
+    (tmp_path / "review.md").write_text("---\ndescription: [\n---\nReview $1\n")
+    with pytest.raises(midrun.FileError, match=r"review\.md, line \d"):
+        scripted(prompts_dir=tmp_path)
 
 
 async def test_history_and_images_pass_unchanged(tmp_path):

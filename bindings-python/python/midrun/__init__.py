@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from ._errors import (
     BusyError,
     ClosedError,
+    FileError,
     InputError,
     LimitError,
     MidrunError,
     ModelError,
     OptionsError,
-    SessionFileError,
     WouldDeadlockError,
 )
 from ._events import EventStream, text_delta
@@ -35,6 +35,7 @@ __all__ = [
     "BusyError",
     "ClosedError",
     "EventStream",
+    "FileError",
     "Image",
     "InputError",
     "LimitError",
@@ -47,7 +48,6 @@ __all__ = [
     "Run",
     "ScriptedModel",
     "Session",
-    "SessionFileError",
     "Supervisor",
     "Tool",
     "ToolContext",

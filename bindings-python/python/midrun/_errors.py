@@ -54,8 +54,8 @@ class ModelError(MidrunError):
     """The model could not be reached or gave no usable answer, after any retries."""
 
 
-class SessionFileError(MidrunError):
-    """The session file is in use, damaged or cannot be written."""
+class FileError(MidrunError):
+    """A session file is in use or cannot be written, or it or a template or skill is malformed."""
 
 
 _CODES: dict[type[MidrunError], tuple[ErrorCode, ...]] = {
@@ -69,7 +69,7 @@ _CODES: dict[type[MidrunError], tuple[ErrorCode, ...]] = {
         *("connection", "authentication", "quota", "rate_limited", "context_overflow"),
         *("provider", "refused", "output_limit", "invalid_output"),
     ),
-    SessionFileError: ("store", "file_in_use", "invalid_file"),
+    FileError: ("store", "file_in_use", "invalid_file"),
 }
 
 
