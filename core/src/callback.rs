@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::runtime;
-use crate::vocabulary::{Error, ErrorCode, json};
+use crate::vocabulary::{Error, ErrorCode, Origin, json};
 
 /// What a function returned, or the bare message of what it threw.
 pub type Answer = Result<Value, String>;
@@ -42,13 +42,20 @@ pub struct Context {
     cancel: CancellationToken,
     scope: Arc<Scope>,
     tool_call_id: Option<Arc<str>>,
+    origin: Option<Origin>,
     progress: Option<Arc<dyn Fn(Value) + Send + Sync>>,
+    room: Option<Arc<Room>>,
+    may_begin: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
+
+type Room = dyn Fn() -> Option<BoxFuture<'static, ()>> + Send + Sync;
 
 /// One call of a function, for as long as its session waits for it.
 pub(crate) struct Scope {
     session: u64,
     open: AtomicBool,
+    refused_arguments: AtomicBool,
+    suspended: AtomicBool,
 }
 
 tokio::task_local! {
@@ -59,7 +66,34 @@ tokio::task_local! {
 impl Context {
     /// `session` is the serial number of the session that waits for the call; 0 is none.
     pub(crate) fn new(session: u64, cancel: CancellationToken) -> Self {
-        Self { cancel, scope: Arc::new(Scope { session, open: true.into() }), tool_call_id: None, progress: None }
+        let scope = Scope { session, open: true.into(), refused_arguments: false.into(), suspended: false.into() };
+        Self {
+            cancel,
+            scope: Arc::new(scope),
+            tool_call_id: None,
+            origin: None,
+            progress: None,
+            room: None,
+            may_begin: None,
+        }
+    }
+
+    pub(crate) fn with_origin(self, origin: Option<Origin>) -> Self {
+        Self { origin, ..self }
+    }
+
+    pub(crate) fn with_room(self, room: impl Fn() -> Option<BoxFuture<'static, ()>> + Send + Sync + 'static) -> Self {
+        Self { room: Some(Arc::new(room)), ..self }
+    }
+
+    /// While a listener is far behind, this gives a wait for it. A tool that reports much progress awaits it in between.
+    pub fn room(&self) -> Option<BoxFuture<'static, ()>> {
+        self.room.as_ref().and_then(|room| room())
+    }
+
+    /// Marks the call of a tool, which has the last word on whether it starts, and whose late answer is kept.
+    pub(crate) fn with_start(self, may_begin: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { may_begin: Some(Arc::new(may_begin)), ..self }
     }
 
     pub(crate) fn for_call(self, tool_call_id: &str) -> Self {
@@ -82,6 +116,26 @@ impl Context {
         self.tool_call_id.as_deref()
     }
 
+    /// The context of the caller whose prompt is being worked on.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+
+    /// Asked once, right before the function starts, with no lock held. If it is false the function must not run.
+    pub(crate) fn begin(&self) -> bool {
+        !self.is_cancelled() && self.may_begin.as_ref().is_none_or(|may_begin| may_begin())
+    }
+
+    /// Says that the failure which follows is the fault of the call's arguments, so that the call counts as invalid.
+    pub(crate) fn refuse_arguments(&self) {
+        self.scope.refused_arguments.store(true, Ordering::Release);
+    }
+
+    /// Says that the call waits for a child agent, so that its answer is no result. `Session::rejoin_call` runs it again.
+    pub(crate) fn suspend(&self) {
+        self.scope.suspended.store(true, Ordering::Release);
+    }
+
     /// Emits `tool_execution_update`. It takes whatever a tool may return, and does nothing once the call has ended.
     pub fn update(&self, partial_result: impl Into<Value>) {
         if let Some(progress) = self.progress.as_ref().filter(|_| self.scope.is_open()) {
@@ -93,14 +147,23 @@ impl Context {
         &self.scope
     }
 
-    /// An answer counts only if it was there before the cancellation.
+    /// After a cancellation only a tool's result counts, since it says what the tool had done.
     pub(crate) fn stamp(&self, answer: Answer) -> Answer {
         self.scope.close();
-        if self.is_cancelled() { Err(ABORTED.into()) } else { answer }
+        let is_result = self.may_begin.is_some() && answer.as_ref().is_ok_and(|value| !value.is_null());
+        if self.is_cancelled() && !is_result { Err(ABORTED.into()) } else { answer }
     }
 }
 
 impl Scope {
+    pub(crate) fn has_refused_arguments(&self) -> bool {
+        self.refused_arguments.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn is_suspended(&self) -> bool {
+        self.suspended.load(Ordering::Acquire)
+    }
+
     fn is_open(&self) -> bool {
         self.open.load(Ordering::Acquire)
     }
@@ -134,10 +197,10 @@ where
     F: Future<Output = Result<O, E>> + Send + 'static,
 {
     let function = Arc::new(function);
-    Arc::new(Async(move |input, context| {
+    Arc::new(Async(move |input, context: Context| {
         let function = function.clone();
         async move {
-            let work = function(decode(input)?, context);
+            let work = function(decode(input).inspect_err(|_| context.refuse_arguments())?, context);
             encode(work.await)
         }
         .boxed()
@@ -166,7 +229,7 @@ impl<F: Fn(Value, Context) -> BoxFuture<'static, Answer> + Send + Sync + 'static
         let left_behind = CloseOnDrop(context.scope.clone());
         let work = SCOPES.scope(vec![context.scope.clone()], (self.0)(input, context.clone()));
         let task = runtime::spawn(async move {
-            if context.is_cancelled() {
+            if !context.begin() {
                 return Err(ABORTED.into());
             }
             let answer = AssertUnwindSafe(work).catch_unwind().await;

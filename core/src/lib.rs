@@ -41,7 +41,7 @@ pub use runtime::check_process;
 pub use session::*;
 pub use store::SyncMode;
 pub use supervisor::*;
-pub use tool::{McpServer, OutputSpec, Tool, ToolSource};
+pub use tool::{McpServer, OnSteer, OutputSpec, Tool, ToolSource};
 pub use vocabulary::*;
 #[doc(hidden)]
 pub use {resources::substitute as expand_template, store::parse_session_file};

@@ -58,7 +58,19 @@ pub(crate) enum Plan {
 }
 
 /// What an abort does with the queued messages.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub enum AbortMode {
     /// They continue in a new run.
@@ -195,7 +207,7 @@ impl Settlement {
             let log = &self.log[if disposition == Disposition::Started { 0 } else { start }..];
             outcome.delivered = true;
             outcome.messages = Logged::messages(log);
-            log.iter().for_each(|logged| outcome.usage += logged.usage());
+            log.iter().for_each(|logged| outcome.usage.own += logged.usage());
             if let Some(reply) = outcome.messages.iter().rev().find_map(|message| message.as_assistant()) {
                 outcome.text = reply.text();
                 if reply.stop_reason == StopReason::Length {

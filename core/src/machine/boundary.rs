@@ -185,7 +185,11 @@ impl Machine {
         let Some(activity) = self.activities.pop_front() else { return };
         if activity.is_agent {
             self.last_run_aborted = activity.cut_short;
-            self.events.push(Event::AgentSettled { aborted: activity.cut_short, error: activity.final_failure() });
+            self.events.push(Event::AgentSettled {
+                aborted: activity.cut_short,
+                error: activity.final_failure(),
+                pending_calls: Vec::new(),
+            });
         }
         activity.settle(self.ledger.queues.all().map(|message| message.id.clone()).collect());
     }

@@ -115,7 +115,13 @@ impl Machine {
         let (entry, tokens_before) = (ids::fresh(), self.ledger.context_tokens);
         let first_kept = self.ledger.transcript.get(cut).map(|entry| entry.id.clone());
         let first_kept_entry_id = first_kept.clone().unwrap_or_else(|| entry.clone());
-        let message = CompactionSummaryMessage { summary: summary.clone(), tokens_before, timestamp: now_ms() };
+        let message = CompactionSummaryMessage {
+            id: None,
+            usage: None,
+            summary: summary.clone(),
+            tokens_before,
+            timestamp: now_ms(),
+        };
         self.commit(Change::Compact {
             entry,
             summary: Arc::new(Message::CompactionSummary(message)),

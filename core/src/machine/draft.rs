@@ -93,6 +93,7 @@ impl Draft {
                     call.thought_signature = Some(signature);
                 }
             }
+            Delta::Repaired { repair, error_message } => events.push(Event::RequestRepaired { repair, error_message }),
             Delta::ResponseId(id) => self.message.response_id = Some(id),
             Delta::SignatureScope(scope) => self.message.signature_scope = Some(scope),
             Delta::Usage(usage) => (self.message.usage, self.usage) = (usage, Arc::new(usage)),

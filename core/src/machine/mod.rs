@@ -120,6 +120,7 @@ impl Machine {
             messages: self.ledger.messages(),
             partial: self.draft.as_ref().map(|draft| Arc::new(Message::Assistant(draft.message.clone()))),
             running_tools: self.running_tools.clone(),
+            pending_calls: Vec::new(),
             queue: self.ledger.queues.state(),
             is_streaming: self.is_streaming(),
         }

@@ -14,6 +14,7 @@ impl Machine {
         let cleared = Cleared {
             steering: texts(QueueName::Steering),
             follow_up: texts(QueueName::FollowUp),
+            documents: Vec::new(),
             images: shown().flat_map(|message| message.images.iter().cloned().map(Content::Image)).collect(),
         };
         let ids: Vec<_> = shown().map(|message| message.id.clone()).collect();

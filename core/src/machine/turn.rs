@@ -166,7 +166,7 @@ impl Machine {
     /// Announces a call. False if it must not run, because the run is ending.
     pub fn begin_call(&mut self, call: &ToolCall) -> bool {
         let (tool_call_id, tool_name, args) = (call.id.clone(), call.name.clone(), Arc::new(call.arguments.clone()));
-        let running = RunningTool { tool_call_id, tool_name, args, partial_result: None };
+        let running = RunningTool { tool_call_id, tool_name, args, partial_result: None, detached: false };
         let RunningTool { tool_call_id, tool_name, args, .. } = running.clone();
         self.events.push(Event::ToolExecutionStart { tool_call_id, tool_name, args });
         self.running_tools.push(running);
@@ -188,7 +188,14 @@ impl Machine {
         let message = Arc::new(Message::tool_result(call, output.clone()));
         let (tool_call_id, tool_name, is_error) = (call.id.clone(), call.name.clone(), output.is_error);
         let result = Arc::new(output);
-        self.events.push(Event::ToolExecutionEnd { tool_call_id, tool_name, result, is_error, duration_ms });
+        self.events.push(Event::ToolExecutionEnd {
+            tool_call_id,
+            tool_name,
+            result,
+            is_error,
+            duration_ms,
+            waiting: false,
+        });
         // Held in memory even if the write fails, so that a later turn can still record what really happened.
         let change = Change::EarlyResult { message: message.clone() };
         self.ledger.apply(change.clone());

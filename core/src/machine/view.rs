@@ -151,7 +151,7 @@ impl View {
         if content.is_empty() {
             content.push(Content::text("(no output)"));
         }
-        let output = ToolOutput { content, details: None, is_error: result.is_error };
+        let output = ToolOutput { content, details: None, is_error: result.is_error, terminate: false };
         Arc::make_mut(&mut self.messages).push(Arc::new(Message::tool_result(&call, output)));
     }
 }

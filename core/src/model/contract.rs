@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::vocabulary::{Error, ErrorCode, Message, ThinkingLevel, Usage};
+use crate::vocabulary::{Error, ErrorCode, Message, Origin, ThinkingLevel, Usage};
 
 /// Anything that can answer a conversation. One model may serve many sessions at once.
 pub trait Model: Send + Sync + 'static {
@@ -20,6 +20,16 @@ pub trait Model: Send + Sync + 'static {
     /// The loop owns the rules: a stream without [`Delta::Stop`] is a transient failure, as is one that yields nothing
     /// for too long, and a failure after the stop is ignored.
     fn stream(&self, request: &Request, memo: &mut Memo) -> Deltas;
+
+    /// Takes the model's credentials out of a text, such as a tool's exception.
+    fn redact(&self, text: String) -> String {
+        text
+    }
+
+    /// Whether the usage that it reports has a cost, which a budget in dollars needs.
+    fn has_prices(&self) -> bool {
+        false
+    }
 }
 
 pub type Deltas = BoxStream<'static, Result<Delta, Failure>>;
@@ -52,6 +62,7 @@ pub struct Request {
     pub messages: Arc<Vec<Arc<Message>>>,
     /// The same allocation until the tools change.
     pub tools: Arc<[ToolSpec]>,
+    pub tool_choice: ToolChoice,
     pub thinking_level: ThinkingLevel,
     pub session_id: Arc<str>,
     #[serde(skip)]
@@ -59,6 +70,24 @@ pub struct Request {
     /// Which open session waits for the reply, so that a model function cannot wait for it in turn.
     #[serde(skip)]
     pub session_serial: u64,
+    /// The context of the caller whose prompt this answers.
+    #[serde(skip)]
+    pub origin: Option<Origin>,
+}
+
+/// Whether the model may, must or must not call a tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ToolChoice {
+    /// It decides.
+    #[default]
+    Auto,
+    /// It answers in text.
+    None,
+    /// It calls some tool.
+    Required,
+    /// It calls the tool of this name. In JSON that is `{"name": …}`.
+    Name(String),
 }
 
 /// A tool as the model sees it.
@@ -99,6 +128,11 @@ pub enum Delta {
     ResponseId(String),
     /// Becomes the reply's `signature_scope`.
     SignatureScope(String),
+    /// The provider refused the request, which was repaired and sent again. It becomes `request_repaired`.
+    Repaired {
+        repair: String,
+        error_message: String,
+    },
     /// The whole usage so far.
     Usage(Usage),
     Stop(Stop),

@@ -15,7 +15,7 @@ mod spec;
 mod target;
 mod wire;
 
-pub use contract::{Delta, Deltas, Failure, Memo, Model, ModelInfo, Request, Stop, ToolSpec};
+pub use contract::{Delta, Deltas, Failure, Memo, Model, ModelInfo, Request, Stop, ToolChoice, ToolSpec};
 pub use endpoint::{Api, Endpoint, MaxTokensField, Prices, PromptCache, ThinkingMode};
 pub(crate) use failure::classify;
 pub use script::{Script, ScriptedCall, ScriptedReply, ScriptedStop, ScriptedUsage};

@@ -58,7 +58,7 @@ impl UserInput {
             text: self.message,
             images: self.images.unwrap_or_default(),
             message_id: self.message_id,
-            verbatim: false,
+            ..Input::default()
         }
     }
 }

@@ -133,6 +133,7 @@ impl ToolResultPatch {
             content: self.content.unwrap_or(output.content),
             details: self.details.or(output.details),
             is_error: self.is_error.unwrap_or(output.is_error),
+            terminate: output.terminate,
         }
     }
 }
@@ -157,7 +158,7 @@ impl BoundaryEntry {
             Message::Custom(custom) => custom.id = None,
             _ => return Err("an entry's role must be user or custom".into()),
         }
-        Content::check_images(message.content())?;
+        Content::check_attachments(message.content())?;
         Ok(message)
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use crate::model::ModelInfo;
-use crate::vocabulary::{Limits, Message, QueueMode, QueueName, QueueState, ThinkingLevel, Usage};
+use crate::vocabulary::{Event, Limits, Message, QueueMode, QueueName, QueueState, ThinkingLevel, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -67,6 +67,11 @@ impl Session {
     /// The transcript. After a compaction it starts with the summary.
     pub fn messages(&self) -> Vec<Arc<Message>> {
         self.read(|state| state.machine.ledger.messages())
+    }
+
+    /// The session as it stands, as a `snapshot` event.
+    pub fn snapshot(&self) -> Event {
+        self.read(|state| state.machine.snapshot())
     }
 
     pub fn queue(&self) -> QueueState {

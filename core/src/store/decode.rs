@@ -179,6 +179,8 @@ impl Fields {
             Kind::Compaction => Effect::Change(Change::Compact {
                 entry: self.id.clone(),
                 summary: Arc::new(Message::CompactionSummary(CompactionSummaryMessage {
+                    id: None,
+                    usage: None,
                     summary: required(self.summary, "summary")?,
                     tokens_before: self.tokens_before.unwrap_or(0),
                     timestamp: time(),
@@ -190,7 +192,12 @@ impl Fields {
                 spent = self.usage;
                 self.summary.filter(|summary| !summary.is_empty()).map_or(Effect::None, |summary| {
                     let (from_id, timestamp) = (self.from_id, time());
-                    append(Arc::new(Message::BranchSummary(BranchSummaryMessage { summary, from_id, timestamp })))
+                    append(Arc::new(Message::BranchSummary(BranchSummaryMessage {
+                        id: None,
+                        summary,
+                        from_id,
+                        timestamp,
+                    })))
                 })
             }
             Kind::ContextEdit => Effect::ContextEdit {

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub use self::mcp::McpServer;
 pub use self::output::OutputSpec;
@@ -30,7 +30,38 @@ pub struct Tool {
     pub(crate) spec: Arc<ToolSpec>,
     pub(crate) schema: Schema,
     pub(crate) run: Arc<dyn Callback>,
+    /// Gives the JSON of the values that `run` will make of the same arguments, or refuses them. It is asked, with the
+    /// call's id, only when a handler or a person will judge the call.
+    pub(crate) prepare: Option<Arc<dyn Callback>>,
+    /// The tool's own validator is the only judge of its arguments, and the schema only describes them.
+    pub(crate) judges_arguments: bool,
+    pub(crate) approval: Approval,
     pub(crate) sequential: bool,
+    pub(crate) external: bool,
+    pub(crate) idempotent: bool,
+    pub(crate) on_steer: Option<OnSteer>,
+}
+
+/// Which of a tool's calls wait for approval.
+#[derive(Clone, Default)]
+pub(crate) enum Approval {
+    #[default]
+    Never,
+    Always,
+    /// Is given the prepared arguments, with the call's id, and answers true or false. Anything else blocks the call.
+    When(Arc<dyn Callback>),
+}
+
+/// What becomes of a running call when a steer cannot wait for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum OnSteer {
+    /// It goes on in the background, and its result enters later as a notice. This is the default.
+    Detach,
+    /// It is cancelled, as by an abort.
+    Cancel,
+    /// The steer waits for it. This is the default for a sequential tool.
+    Wait,
 }
 
 /// Tools that must be fetched before use and released afterwards, such as those of an MCP server.
@@ -89,7 +120,54 @@ impl Tool {
             _ => return Err(invalid("parameters must be a JSON Schema of type \"object\"".into())),
         }
         let schema = Schema::compile(&spec.parameters).map_err(invalid)?;
-        Ok(Self { spec: Arc::new(spec), schema, run, sequential: false })
+        Ok(Self {
+            spec: Arc::new(spec),
+            schema,
+            run,
+            prepare: None,
+            judges_arguments: false,
+            approval: Approval::Never,
+            sequential: false,
+            external: false,
+            idempotent: false,
+            on_steer: None,
+        })
+    }
+
+    /// A tool that never runs here: each call waits until `resolve_call` brings its result.
+    pub fn external(name: &str, description: &str, parameters: Value) -> Result<Self> {
+        let never = |_: Value, _| std::future::ready(Err::<(), _>("an external tool does not run here"));
+        Ok(Self { external: true, ..Self::with_schema(name, description, parameters, never)? })
+    }
+
+    /// Each call waits until `resolve_call` approves it.
+    pub fn needs_approval(self) -> Self {
+        Self { approval: Approval::Always, ..self }
+    }
+
+    /// The calls for whose arguments this is true wait until `resolve_call` approves them.
+    pub fn needs_approval_if<A: DeserializeOwned>(self, needs: impl Fn(A) -> bool + Send + Sync + 'static) -> Self {
+        let needs = callback::from_sync(move |arguments| Ok::<_, String>(needs(arguments)));
+        Self { approval: Approval::When(needs), ..self }
+    }
+
+    /// A call that a crash cut off is run again, with the same id.
+    pub fn idempotent(self) -> Self {
+        Self { idempotent: true, ..self }
+    }
+
+    /// Chooses what a steer that cannot wait does to a running call.
+    pub fn on_steer(self, on_steer: OnSteer) -> Self {
+        Self { on_steer: Some(on_steer), ..self }
+    }
+
+    /// The arguments as the tool is given them, or else what the model is told.
+    pub(crate) fn admit(&self, arguments: Map<String, Value>) -> Result<Map<String, Value>, String> {
+        if !self.judges_arguments {
+            let fits = self.schema.check(&arguments.clone().into());
+            fits.map_err(|why| format!("The arguments do not fit the schema of {}: {why}", self.spec.name))?;
+        }
+        Ok(arguments)
     }
 
     /// A batch that calls this tool runs its calls one after another.

@@ -11,6 +11,7 @@ use super::tagged::{self, Tagged};
 pub enum Content {
     Text { text: String },
     Image(Image),
+    Document(Document),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +20,19 @@ pub struct Image {
     /// Base64, without a `data:` prefix.
     pub data: String,
     pub mime_type: String,
+}
+
+/// A file for the model to read, such as a PDF.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Document {
+    /// Base64, without a `data:` prefix.
+    pub data: String,
+    /// Such as `application/pdf` or `text/csv`.
+    pub mime_type: String,
+    /// The file's name, which the model is told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -59,6 +73,9 @@ pub struct ToolOutput {
     pub details: Option<Value>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
+    /// When every result of a batch has this, the model is not asked again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub terminate: bool,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +88,7 @@ struct TextFields {
 pub enum ContentKind {
     Text,
     Image,
+    Document,
 }
 
 impl Tagged for Content {
@@ -81,6 +99,7 @@ impl Tagged for Content {
         match kind {
             ContentKind::Text => TextFields::deserialize(fields).map(|TextFields { text }| Self::Text { text }),
             ContentKind::Image => Image::deserialize(fields).map(Self::Image),
+            ContentKind::Document => Document::deserialize(fields).map(Self::Document),
         }
     }
 }
@@ -137,12 +156,24 @@ impl Content {
     pub fn as_text(&self) -> Option<&str> {
         match self {
             Self::Text { text } => Some(text),
-            Self::Image(_) => None,
+            Self::Image(_) | Self::Document(_) => None,
         }
     }
 
-    pub(crate) fn check_images(blocks: &[Self]) -> Result<(), String> {
-        blocks.iter().try_for_each(|block| if let Self::Image(image) = block { image.check() } else { Ok(()) })
+    /// The base64 of an image or a document.
+    pub(crate) fn data(&self) -> Option<&str> {
+        match self {
+            Self::Text { .. } => None,
+            Self::Image(Image { data, .. }) | Self::Document(Document { data, .. }) => Some(data),
+        }
+    }
+
+    pub(crate) fn check_attachments(blocks: &[Self]) -> Result<(), String> {
+        blocks.iter().try_for_each(|block| match block {
+            Self::Text { .. } => Ok(()),
+            Self::Image(image) => image.check(),
+            Self::Document(document) => document.check(),
+        })
     }
 
     /// Reads a list of blocks, or the plain string that Pi allows in its place.
@@ -158,11 +189,25 @@ impl Image {
         if !TYPES.contains(&self.mime_type.as_str()) {
             return Err(format!("an image's mimeType must be one of {}, not {:?}", TYPES.join(", "), self.mime_type));
         }
-        match base64::Engine::decode(&base64::prelude::BASE64_STANDARD, &self.data) {
-            Ok(bytes) if bytes.is_empty() => Err("an image has no data".into()),
-            Ok(_) => Ok(()),
-            Err(fault) => Err(format!("an image's data is not plain base64: {fault}")),
+        check_base64("an image", &self.data)
+    }
+}
+
+impl Document {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let is_word = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_graphic());
+        if !self.mime_type.split_once('/').is_some_and(|(kind, subtype)| is_word(kind) && is_word(subtype)) {
+            return Err(format!("a document's mimeType is like application/pdf, not {:.100?}", self.mime_type));
         }
+        check_base64("a document", &self.data)
+    }
+}
+
+fn check_base64(what: &str, data: &str) -> Result<(), String> {
+    match base64::Engine::decode(&base64::prelude::BASE64_STANDARD, data) {
+        Ok(bytes) if bytes.is_empty() => Err(format!("{what} has no data")),
+        Ok(_) => Ok(()),
+        Err(fault) => Err(format!("{what}'s data is not plain base64: {fault}")),
     }
 }
 
@@ -180,6 +225,7 @@ impl ToolOutput {
         let blocks = match &value {
             Value::Null => return Self::default(),
             Value::String(text) => return Self::text(text),
+            Value::Object(fields) if fields.get("terminate").is_some_and(Value::is_boolean) => Self::ending(fields),
             Value::Object(fields) if fields.contains_key("content") => Self::deserialize(&value).ok(),
             Value::Array(items) if !items.is_empty() => Self::from_blocks(items),
             other => Self::from_blocks(std::slice::from_ref(other)),
@@ -187,11 +233,26 @@ impl ToolOutput {
         blocks.unwrap_or_else(|| Self::text(value.to_string()))
     }
 
+    /// Beside `terminate`, the content may be anything that a tool may return.
+    fn ending(fields: &serde_json::Map<String, Value>) -> Option<Self> {
+        let mut fields = fields.clone();
+        let content = match fields.insert("content".into(), Value::Array(Vec::new())) {
+            Some(Value::Array(none)) if none.is_empty() => Vec::new(),
+            content => Self::from_value(content.unwrap_or_default()).content,
+        };
+        Some(Self { content, ..Self::deserialize(Value::Object(fields)).ok()? })
+    }
+
     /// Data that only resembles blocks has more fields, which must not be dropped.
     fn from_blocks(items: &[Value]) -> Option<Self> {
         let exact = |item: &Value| {
             let block = Content::deserialize(item).ok()?;
-            (item.as_object()?.len() == if block.as_text().is_some() { 2 } else { 3 }).then_some(block)
+            let fields = match block {
+                Content::Text { .. } => 2,
+                Content::Image(_) => 3,
+                Content::Document(_) => 3 + usize::from(item.get("name").is_some()),
+            };
+            (item.as_object()?.len() == fields).then_some(block)
         };
         Some(Self { content: items.iter().map(exact).collect::<Option<_>>()?, ..Self::default() })
     }

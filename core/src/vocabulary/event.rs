@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{AssistantContent, Message, ThinkingLevel, ToolOutput, Usage};
+use super::{AssistantContent, Message, PendingCall, ThinkingLevel, ToolOutput, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
@@ -22,6 +22,9 @@ pub enum Event {
         /// The final failure, for those who have no outcome to read it from. Not every one leaves a failed reply.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<super::Error>,
+        /// The calls that the work waits for.
+        #[serde(default)]
+        pending_calls: Vec<PendingCall>,
     },
     TurnStart,
     TurnEnd {
@@ -59,6 +62,20 @@ pub enum Event {
         /// Absent when the tool did not run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         duration_ms: Option<u64>,
+        /// The call has no result yet, because it waits. It gets a new start and end when it goes on.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        waiting: bool,
+    },
+    /// A steer that could not wait has sent the call to the background. Its `tool_execution_end` is still to come.
+    ToolExecutionDetached {
+        tool_call_id: String,
+        tool_name: String,
+    },
+    /// The call has joined `pendingCalls`.
+    ToolCallWaiting(PendingCall),
+    /// The call has left `pendingCalls`: it was answered or refused.
+    ToolCallResolved {
+        tool_call_id: String,
     },
     QueueUpdate(QueueState),
     AutoRetryStart {
@@ -72,6 +89,21 @@ pub enum Event {
         attempt: u32,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         final_error: Option<String>,
+    },
+    /// A model has failed for good, and the next of `fallbackModels` takes over. Both are `provider/id`.
+    ModelFallback {
+        from: String,
+        to: String,
+        error_message: String,
+    },
+    /// The provider refused a request for something in it. It was repaired and sent again.
+    RequestRepaired {
+        repair: String,
+        error_message: String,
+    },
+    /// That message and all after it have left the conversation.
+    Rewound {
+        message_id: String,
     },
     CompactionStart {
         reason: CompactionReason,
@@ -99,6 +131,7 @@ pub enum Event {
         /// The reply that is streaming, as far as it has come.
         partial: Option<Arc<Message>>,
         running_tools: Vec<RunningTool>,
+        pending_calls: Vec<PendingCall>,
         queue: QueueState,
         is_streaming: bool,
     },
@@ -136,6 +169,9 @@ pub struct RunningTool {
     pub args: Arc<Map<String, Value>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partial_result: Option<Arc<ToolOutput>>,
+    /// Whether it runs in the background, since a steer could not wait for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub detached: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,17 +3,20 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Error, ErrorCode, Image, Result};
+use super::{Content, Document, Error, ErrorCode, Image, Origin, Result};
 
 /// A user's message. `&str` and `String` convert to it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Input {
     pub text: String,
     pub images: Vec<Image>,
+    pub documents: Vec<Document>,
     /// Makes a resend harmless: once accepted, the same id again changes nothing and gets the first answer.
     pub message_id: Option<String>,
     /// Skips commands, input handlers, templates and skills.
     pub verbatim: bool,
+    /// The context that the work on this prompt runs in.
+    pub origin: Option<Origin>,
 }
 
 impl Input {
@@ -23,6 +26,11 @@ impl Input {
 
     pub fn with_image(mut self, image: Image) -> Self {
         self.images.push(image);
+        self
+    }
+
+    pub fn with_document(mut self, document: Document) -> Self {
+        self.documents.push(document);
         self
     }
 
@@ -63,12 +71,34 @@ pub enum StreamingBehavior {
     Steer,
     #[serde(alias = "follow_up")]
     FollowUp,
+    /// A steer that does not wait for the reply or the calls that are under way.
+    Now,
+}
+
+/// Where a queued message can be moved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Destination {
+    Steering,
+    #[serde(alias = "follow_up")]
+    FollowUp,
+    /// Steering, as a steer that does not wait.
+    Now,
+}
+
+impl From<QueueName> for Destination {
+    fn from(queue: QueueName) -> Self {
+        match queue {
+            QueueName::Steering => Self::Steering,
+            QueueName::FollowUp => Self::FollowUp,
+        }
+    }
 }
 
 impl From<StreamingBehavior> for QueueName {
     fn from(behavior: StreamingBehavior) -> Self {
         match behavior {
-            StreamingBehavior::Steer => Self::Steering,
+            StreamingBehavior::Steer | StreamingBehavior::Now => Self::Steering,
             StreamingBehavior::FollowUp => Self::FollowUp,
         }
     }
@@ -91,10 +121,13 @@ pub struct Cleared {
     /// The image blocks of those messages, in the same order. Absent when there were none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Content>,
+    /// Their document blocks, likewise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub documents: Vec<Content>,
 }
 
 /// A message from the program and not from the user. It rides the queues, but is not shown or cleared with them.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Notice {
     pub text: String,

@@ -23,6 +23,8 @@ pub struct Limits {
     pub tool_result_bytes: usize,
     /// How far a reader of `events()` may fall behind.
     pub event_buffer_bytes: usize,
+    /// How many calls of one reply run at once. The others follow as those end.
+    pub concurrent_calls: usize,
 }
 
 impl Default for Limits {
@@ -37,6 +39,7 @@ impl Default for Limits {
             reply_bytes: 64 * MIB,
             tool_result_bytes: 256 * 1024,
             event_buffer_bytes: 64 * MIB,
+            concurrent_calls: 128,
         }
     }
 }

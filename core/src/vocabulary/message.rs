@@ -34,6 +34,8 @@ pub struct UserMessage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AssistantMessage {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     #[serde(deserialize_with = "assistant_blocks")]
     pub content: Vec<AssistantContent>,
     pub api: String,
@@ -48,6 +50,9 @@ pub struct AssistantMessage {
     pub stop_reason: StopReason,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_message: Option<String>,
+    /// A steer that could not wait cut this reply short. The model is shown its text, ahead of that steer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cut_by_steer: bool,
     pub timestamp: u64,
 }
 
@@ -67,6 +72,8 @@ pub enum StopReason {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolResultMessage {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     pub tool_call_id: String,
     #[serde(default)]
     pub tool_name: String,
@@ -76,6 +83,8 @@ pub struct ToolResultMessage {
     pub details: Option<Value>,
     #[serde(default)]
     pub is_error: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub terminate: bool,
     #[serde(default)]
     pub timestamp: u64,
 }
@@ -101,9 +110,14 @@ pub struct CustomMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CompactionSummaryMessage {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     pub summary: String,
     #[serde(default)]
     pub tokens_before: u64,
+    /// What the conversation had used apart from the messages that follow this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     #[serde(default)]
     pub timestamp: u64,
 }
@@ -112,6 +126,8 @@ pub struct CompactionSummaryMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BranchSummaryMessage {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     pub summary: String,
     #[serde(default)]
     pub from_id: Option<String>,
@@ -188,20 +204,37 @@ impl Message {
 
     pub fn tool_result(call: &ToolCall, output: ToolOutput) -> Self {
         Self::ToolResult(ToolResultMessage {
+            id: None,
             tool_call_id: call.id.clone(),
             tool_name: call.name.clone(),
             content: output.content,
             details: output.details,
             is_error: output.is_error,
+            terminate: output.terminate,
             timestamp: now_ms(),
         })
     }
 
-    /// The id under which the message was accepted, if it came through a queue or as a prompt.
+    /// Every message of a transcript has one. For a message that was queued, it is the id that it had there.
     pub fn id(&self) -> Option<&str> {
         match self {
-            Self::User(UserMessage { id, .. }) | Self::Custom(CustomMessage { id, .. }) => id.as_deref(),
-            _ => None,
+            Self::User(UserMessage { id, .. })
+            | Self::Assistant(AssistantMessage { id, .. })
+            | Self::ToolResult(ToolResultMessage { id, .. })
+            | Self::Custom(CustomMessage { id, .. })
+            | Self::CompactionSummary(CompactionSummaryMessage { id, .. })
+            | Self::BranchSummary(BranchSummaryMessage { id, .. }) => id.as_deref(),
+        }
+    }
+
+    pub(crate) fn id_mut(&mut self) -> &mut Option<String> {
+        match self {
+            Self::User(UserMessage { id, .. })
+            | Self::Assistant(AssistantMessage { id, .. })
+            | Self::ToolResult(ToolResultMessage { id, .. })
+            | Self::Custom(CustomMessage { id, .. })
+            | Self::CompactionSummary(CompactionSummaryMessage { id, .. })
+            | Self::BranchSummary(BranchSummaryMessage { id, .. }) => id,
         }
     }
 

@@ -8,19 +8,23 @@ mod input;
 pub mod json;
 mod limits;
 mod message;
+mod origin;
 mod outcome;
 pub(crate) mod size;
 pub(crate) mod tagged;
 mod usage;
+mod waiting;
 
-pub use content::{AssistantContent, Content, Image, ToolCall, ToolOutput};
+pub use content::{AssistantContent, Content, Document, Image, ToolCall, ToolOutput};
 pub use error::{Error, ErrorCode, Result};
 pub use event::{AssistantMessageEvent, CompactionReason, CompactionResult, Event, QueueState, RunningTool};
-pub use input::{Cleared, Disposition, Input, Notice, QueueMode, QueueName, StreamingBehavior};
+pub use input::{Cleared, Destination, Disposition, Input, Notice, QueueMode, QueueName, StreamingBehavior};
 pub use limits::Limits;
 pub use message::{
     AssistantMessage, BranchSummaryMessage, CompactionSummaryMessage, CustomMessage, Message, StopReason,
     ThinkingLevel, ToolResultMessage, UserMessage,
 };
+pub use origin::Origin;
 pub use outcome::{Outcome, OutcomeStop};
-pub use usage::{Cost, Usage};
+pub use usage::{Budget, Cost, TotalUsage, Usage};
+pub use waiting::{CallAnswer, PendingCall, PendingKind, WhenWaiting};

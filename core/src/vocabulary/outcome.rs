@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Disposition, Message, Usage};
+use super::{Disposition, Message, PendingCall, TotalUsage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -14,13 +14,17 @@ pub struct Outcome {
     pub disposition: Disposition,
     /// False when the prompt never entered the conversation.
     pub delivered: bool,
-    /// The last reply before the settlement. An earlier call's answer never stands in.
+    /// True when the `messageId` had been accepted before, so that this is the first outcome again.
+    pub duplicate: bool,
+    /// The last reply to this prompt. Another prompt's answer never stands in.
     pub text: String,
     pub stop_reason: OutcomeStop,
     /// The messages of this call alone, from its prompt on.
     pub messages: Vec<Arc<Message>>,
     /// The usage of this call alone.
-    pub usage: Usage,
+    pub usage: TotalUsage,
+    /// The calls that the work waits for.
+    pub pending_calls: Vec<PendingCall>,
     /// The validated value, when the prompt asked for structured output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
@@ -33,6 +37,8 @@ pub enum OutcomeStop {
     Stop,
     Length,
     Aborted,
+    /// Nothing more can happen until one of `pendingCalls` is resolved.
+    Waiting,
     Error,
 }
 
@@ -42,10 +48,12 @@ impl Outcome {
         Self {
             disposition,
             delivered: false,
+            duplicate: false,
+            pending_calls: Vec::new(),
             text: String::new(),
             stop_reason: OutcomeStop::Stop,
             messages: Vec::new(),
-            usage: Usage::default(),
+            usage: TotalUsage::default(),
             output: None,
         }
     }

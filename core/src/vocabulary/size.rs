@@ -6,6 +6,8 @@ use super::{AssistantContent, AssistantMessageEvent, Content, Event, Message, Qu
 
 pub const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_IMAGE: usize = 1200;
+/// Most of a PDF is fonts and pictures, of which the model is charged for little.
+const BASE64_PER_DOCUMENT_BYTE: usize = 20;
 /// The field names and punctuation of one record.
 const ENVELOPE: usize = 100;
 
@@ -17,7 +19,12 @@ pub fn tokens(message: &Message, result_bytes: usize) -> u64 {
             let blocks = message.content();
             let text: usize = blocks.iter().filter_map(Content::as_text).map(str::len).sum();
             let seen = if matches!(message, Message::ToolResult(_)) { text.min(result_bytes) } else { text };
-            (seen, blocks.iter().filter(|block| block.as_text().is_none()).count())
+            let documents = blocks.iter().map(|block| match block {
+                Content::Document(document) if document.mime_type.starts_with("text/") => document.data.len() / 4 * 3,
+                Content::Document(document) => document.data.len() / BASE64_PER_DOCUMENT_BYTE,
+                _ => 0,
+            });
+            (seen + documents.sum::<usize>(), blocks.iter().filter(|block| matches!(block, Content::Image(_))).count())
         }
         _ => (message_bytes(message), 0),
     };
@@ -75,11 +82,7 @@ fn block_bytes(block: &AssistantContent) -> usize {
 }
 
 fn content_bytes(blocks: &[Content]) -> usize {
-    let bytes = |block: &Content| match block {
-        Content::Text { text } => text.len(),
-        Content::Image(image) => image.data.len(),
-    };
-    blocks.iter().map(bytes).sum()
+    blocks.iter().filter_map(|block| block.as_text().or(block.data())).map(str::len).sum()
 }
 
 fn output_bytes(output: &ToolOutput) -> usize {

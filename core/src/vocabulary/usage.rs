@@ -1,6 +1,6 @@
 //! Token counts and what they cost.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Deref};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,37 @@ pub struct Cost {
     pub cache_read: f64,
     pub cache_write: f64,
     pub total: f64,
+}
+
+/// What a session's own requests have used, and what its descendants have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TotalUsage {
+    /// The session's own. Its fields can also be read directly.
+    #[serde(flatten)]
+    pub own: Usage,
+    /// What the session's children, and theirs, have used.
+    #[serde(default)]
+    pub children: Usage,
+}
+
+/// The most that a session may spend over its life, its children included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Budget {
+    /// Counted as `totalTokens`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    /// US dollars. It needs a model whose prices are known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+}
+
+impl Deref for TotalUsage {
+    type Target = Usage;
+
+    fn deref(&self) -> &Usage {
+        &self.own
+    }
 }
 
 impl Usage {

@@ -90,6 +90,8 @@ pub fn image() -> Value {
 
 pub fn request(messages: impl IntoIterator<Item = Value>) -> Request {
     Request {
+        tool_choice: Default::default(),
+        origin: None,
         system_prompt: "Be brief.".into(),
         messages: Arc::new(messages.into_iter().map(message).collect()),
         tools: [ToolSpec { name: "add".into(), description: "Adds".into(), parameters: json!({"type": "object"}) }]

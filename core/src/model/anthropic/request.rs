@@ -8,7 +8,7 @@ use super::ReplyParser;
 use crate::model::target::Target;
 use crate::model::wire::{Context, Dialect, Json, StableHash, call_id, call_name, visible};
 use crate::model::{PromptCache, Request};
-use crate::vocabulary::{AssistantContent, AssistantMessage, Content, Image, Message};
+use crate::vocabulary::{AssistantContent, AssistantMessage, Image, Message};
 
 pub(in crate::model) struct Anthropic;
 
@@ -89,7 +89,7 @@ impl Dialect for Anthropic {
             hash.add(&tool.name).add(&tool.description).add(&tool.parameters.to_string());
         }
         for block in request.messages.first().map_or(&[][..], |first| first.content()) {
-            let (Content::Text { text } | Content::Image(Image { data: text, .. })) = block;
+            let text = block.as_text().or(block.data()).unwrap_or_default();
             hash.add(text);
         }
         format!("{:016x}", hash.finish())

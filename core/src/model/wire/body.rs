@@ -33,6 +33,7 @@ pub(in crate::model) fn visible<'a>(content: &'a [Content], target: &Target) -> 
             Content::Text { text } => texts.push(text.as_str()),
             Content::Image(image) if target.images => images.push(image),
             Content::Image(_) => texts.push("(An image was left out: this model reads only text.)"),
+            Content::Document(_) => texts.push("(A document was left out: this model cannot read it.)"),
         }
     }
     (texts, images)

@@ -44,8 +44,7 @@ impl Driver<'_> {
     async fn clear<'a>(&self, call: &ToolCall, fault: &Option<String>, tools: &'a ToolSet) -> Result<&'a Tool, String> {
         let tool = tools.get(&call.name).ok_or_else(|| format!("There is no tool named {:.100}.", call.name))?;
         fault.clone().map_or(Ok(()), Err)?;
-        let fits = tool.schema.check(&call.arguments.clone().into());
-        fits.map_err(|why| format!("The arguments do not fit the schema of {}: {why}", call.name))?;
+        tool.admit(call.arguments.clone())?;
         for handler in self.handlers_for(Hook::ToolCall, call) {
             self.catch_up_before(&*handler).await;
             let (tool_call_id, tool_name, input) = (call.id.clone(), call.name.clone(), call.arguments.clone());
@@ -65,9 +64,15 @@ impl Driver<'_> {
 
     async fn execute(&self, tool: &Tool, call: &ToolCall) -> (ToolOutput, Option<u64>) {
         let (session, id) = (self.session.downgrade(), call.id.clone());
-        let context = self.context().for_call(&call.id).with_progress(move |partial| {
+        let context = self.context().for_call(&call.id).with_start(|| true).with_progress(move |partial| {
             let output = ToolOutput::from_value(partial);
             session.upgrade().inspect(|session| session.step(|state| state.machine.update_call(&id, output)));
+        });
+        let (session, signal) = (self.session.downgrade(), self.signal.clone());
+        let context = context.with_room(move || {
+            let (session, signal) = (session.upgrade()?, signal.clone());
+            let is_full = session.read(|state| state.taps.any_full());
+            is_full.then(|| Box::pin(async move { session.catch_up(Pace::holds_stream, &signal).await }) as _)
         });
         let began = Instant::now();
         let answer = tokio::select! {
@@ -84,7 +89,7 @@ impl Driver<'_> {
     /// A result that a `tool_result` handler has not passed is never shown: the handler may be there to redact it.
     async fn review(&self, call: &ToolCall, mut output: ToolOutput) -> Result<ToolOutput, String> {
         for handler in self.handlers_for(Hook::ToolResult, call) {
-            let ToolOutput { content, details, is_error } = output.clone();
+            let ToolOutput { content, details, is_error, .. } = output.clone();
             let (tool_call_id, tool_name, input) = (call.id.clone(), call.name.clone(), call.arguments.clone());
             let event =
                 Hook::ToolResult.event(ToolResultEvent { tool_call_id, tool_name, input, content, details, is_error });
@@ -100,7 +105,7 @@ impl Driver<'_> {
         if output.content.iter().map(bytes).sum::<usize>() > limit {
             return Err(Error::limit("the size of the result's images", "messageBytes", limit).message);
         }
-        Content::check_images(&output.content).map(|()| output)
+        Content::check_attachments(&output.content).map(|()| output)
     }
 
     /// Handing in the output is not one of the program's calls, so its handlers are not asked.

@@ -104,6 +104,8 @@ impl Driver<'_> {
             system_prompt,
             messages,
             tools,
+            tool_choice: Default::default(),
+            origin: None,
             thinking_level,
             session_id,
             stream_event_bytes: limits.stream_event_bytes,

@@ -45,7 +45,7 @@ pub(super) fn output(result: Value) -> ToolOutput {
     if let Some(data) = details.as_ref().filter(|_| content.iter().all(|block| block.as_text().is_none())) {
         content.insert(0, Content::text(data.to_string()));
     }
-    ToolOutput { content, details, is_error: result["isError"] == true }
+    ToolOutput { content, details, is_error: result["isError"] == true, terminate: false }
 }
 
 /// What a model cannot take is named, so that it does not cost the rest of the result.

@@ -1,0 +1,36 @@
+//! Whose work a run is doing.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+/// Stands for the context of the caller who asked for some work, such as a tenant. The tools and handlers that do that
+/// work get it back from [`Context::origin`](crate::Context::origin), and so do those of its child agents.
+///
+/// It may be dropped under the session's lock, so its destructor must not call the session.
+#[derive(Clone)]
+pub struct Origin(Arc<dyn Any + Send + Sync>);
+
+impl Origin {
+    /// Wraps any value.
+    pub fn new(value: impl Any + Send + Sync) -> Self {
+        Self(Arc::new(value))
+    }
+
+    /// The value, if it is a `T`.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.0.downcast_ref()
+    }
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Origin")
+    }
+}
