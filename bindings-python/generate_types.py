@@ -112,8 +112,9 @@ class Generator:
                 return SCALARS.get(kind, "Any")
 
     def variant(self, schema: Schema, owner: str, option: bool) -> str:
-        """One member of a tagged union, named after its tag."""
-        tag = next(field["const"] for field in schema["properties"].values() if field is not True and "const" in field)
+        """One member of a union, named after its tag or else its first field."""
+        tags = (field["const"] for field in schema["properties"].values() if field is not True and "const" in field)
+        tag = next(tags, None) or next(iter(schema["properties"]))
         name = snake(tag).title().replace("_", "") + VARIANT_SUFFIXES.get(owner, owner)
         if "$ref" in schema:
             base = self.definitions[references(schema["$ref"])[0]]

@@ -65,6 +65,7 @@ export type AssistantContent = {
 };
 
 export type AssistantMessage = {
+  id?: string | null;
   content: AssistantContent[];
   api: string;
   provider: string;
@@ -75,6 +76,8 @@ export type AssistantMessage = {
   usage: Usage;
   stopReason: StopReason;
   errorMessage?: string | null;
+  /** A steer that could not wait cut this reply short. The model is shown its text, ahead of that steer. */
+  cutBySteer?: boolean;
   timestamp: number;
 };
 
@@ -137,6 +140,7 @@ export type BoundaryEvent = {
 
 /** What happened on a branch that Pi left. */
 export type BranchSummaryMessage = {
+  id?: string | null;
   summary: string;
   fromId: string | null;
   timestamp: number;
@@ -148,6 +152,8 @@ export type Cleared = {
   followUp: string[];
   /** The image blocks of those messages, in the same order. Absent when there were none. */
   images?: Content[];
+  /** Their document blocks, likewise. */
+  documents?: Content[];
 };
 
 export type Closed = {
@@ -255,8 +261,11 @@ export type CompactionResult = {
 
 /** Stands for the messages that a compaction removed. */
 export type CompactionSummaryMessage = {
+  id?: string | null;
   summary: string;
   tokensBefore: number;
+  /** What the conversation had used apart from the messages that follow this one. */
+  usage?: Usage | null;
   timestamp: number;
 };
 
@@ -265,6 +274,8 @@ export type Content = {
   text: string;
 } | Image & {
   type: "image";
+} | Document & {
+  type: "document";
 };
 
 export type ContextUsage = {
@@ -294,6 +305,16 @@ export type CustomMessage = {
 
 export type Disposition = "started" | "queued" | "handled";
 
+/** A file for the model to read, such as a PDF. */
+export type Document = {
+  /** Base64, without a `data:` prefix. */
+  data: string;
+  /** Such as `application/pdf` or `text/csv`. */
+  mimeType: string;
+  /** The file's name, which the model is told. */
+  name?: string | null;
+};
+
 /** A model behind an HTTP API. It needs `id`, and either a preset as `provider`, or `api` and `baseUrl`. */
 export type Endpoint = {
   id: string;
@@ -322,7 +343,7 @@ export type Endpoint = {
 };
 
 /** Stable, and the same in every language. docs/errors.md says what each means. */
-export type ErrorCode = "invalid_options" | "unknown_provider" | "missing_key" | "invalid_input" | "unknown_command" | "limit_exceeded" | "busy" | "closed" | "would_deadlock" | "not_queued" | "nothing_to_do" | "handler_failed" | "aborted" | "lagged" | "connection" | "authentication" | "quota" | "rate_limited" | "context_overflow" | "provider" | "refused" | "output_limit" | "max_turns" | "invalid_output" | "compaction_failed" | "mcp" | "store" | "file_in_use" | "invalid_file" | "unknown_agent" | "agent_ended" | "forked" | "internal";
+export type ErrorCode = "invalid_options" | "unknown_provider" | "missing_key" | "invalid_input" | "unknown_command" | "limit_exceeded" | "busy" | "closed" | "would_deadlock" | "not_queued" | "not_waiting" | "not_running" | "nothing_to_do" | "handler_failed" | "aborted" | "lagged" | "connection" | "authentication" | "quota" | "rate_limited" | "context_overflow" | "provider" | "refused" | "output_limit" | "max_turns" | "invalid_calls" | "budget_exceeded" | "invalid_output" | "compaction_failed" | "mcp" | "store" | "file_in_use" | "invalid_file" | "metadata_mismatch" | "no_worker" | "unknown_agent" | "agent_ended" | "forked" | "internal";
 
 export type ErrorInfo = {
   code: ErrorCode;
@@ -342,6 +363,8 @@ export type Event = {
   aborted: boolean;
   /** The final failure, for those who have no outcome to read it from. Not every one leaves a failed reply. */
   error?: ErrorInfo | null;
+  /** The calls that the work waits for. */
+  pendingCalls: PendingCall[];
 } | {
   type: "turn_start";
 } | {
@@ -376,6 +399,17 @@ export type Event = {
   isError: boolean;
   /** Absent when the tool did not run. */
   durationMs?: number | null;
+  /** The call has no result yet, because it waits. It gets a new start and end when it goes on. */
+  waiting?: boolean;
+} | {
+  type: "tool_execution_detached";
+  toolCallId: string;
+  toolName: string;
+} | PendingCall & {
+  type: "tool_call_waiting";
+} | {
+  type: "tool_call_resolved";
+  toolCallId: string;
 } | QueueState & {
   type: "queue_update";
 } | {
@@ -389,6 +423,18 @@ export type Event = {
   success: boolean;
   attempt: number;
   finalError?: string | null;
+} | {
+  type: "model_fallback";
+  from: string;
+  to: string;
+  errorMessage: string;
+} | {
+  type: "request_repaired";
+  repair: string;
+  errorMessage: string;
+} | {
+  type: "rewound";
+  messageId: string;
 } | {
   type: "compaction_start";
   reason: CompactionReason;
@@ -412,6 +458,7 @@ export type Event = {
   /** The reply that is streaming, as far as it has come. */
   partial: Message | null;
   runningTools: RunningTool[];
+  pendingCalls: PendingCall[];
   queue: QueueState;
   isStreaming: boolean;
 };
@@ -452,6 +499,8 @@ export type Limits = {
   toolResultBytes?: number;
   /** How far a reader of `events()` may fall behind. */
   eventBufferBytes?: number;
+  /** How many calls of one reply run at once. The others follow as those end. */
+  concurrentCalls?: number;
 };
 
 export type MaxTokensField = "max_tokens" | "max_completion_tokens";
@@ -539,6 +588,7 @@ export type ModelRequest = {
   messages: Message[];
   /** The same allocation until the tools change. */
   tools: ToolSpec[];
+  toolChoice: ToolChoice;
   thinkingLevel: ThinkingLevel;
   sessionId: string;
 };
@@ -564,21 +614,42 @@ export type Outcome = {
   disposition: Disposition;
   /** False when the prompt never entered the conversation. */
   delivered: boolean;
-  /** The last reply before the settlement. An earlier call's answer never stands in. */
+  /** True when the `messageId` had been accepted before, so that this is the first outcome again. */
+  duplicate: boolean;
+  /** The last reply to this prompt. Another prompt's answer never stands in. */
   text: string;
   stopReason: OutcomeStop;
   /** The messages of this call alone, from its prompt on. */
   messages: Message[];
   /** The usage of this call alone. */
-  usage: Usage;
+  usage: TotalUsage;
+  /** The calls that the work waits for. */
+  pendingCalls: PendingCall[];
   /** The validated value, when the prompt asked for structured output. */
   output?: unknown;
 };
 
 /** `error` occurs only in the partial outcome that an error carries. */
-export type OutcomeStop = "stop" | "length" | "aborted" | "error";
+export type OutcomeStop = "stop" | "length" | "aborted" | "error" | "waiting";
 
 export type Paths = string | string[];
+
+/** A call that waits for an answer. */
+export type PendingCall = {
+  /** What `resolveCall` takes. */
+  toolCallId: string;
+  /** The tool that was called. */
+  toolName: string;
+  /** The values that the tool would get. */
+  input: Record<string, unknown>;
+  /** What the call waits for. */
+  kind: PendingKind;
+  /** The descendant that made the call, if it is not this session's own. */
+  agentId?: string | null;
+};
+
+/** What a call waits for. */
+export type PendingKind = "approval" | "result";
 
 /** US dollars for a million tokens. */
 export type Prices = {
@@ -632,6 +703,8 @@ export type RunningTool = {
   toolName: string;
   args: Record<string, unknown>;
   partialResult?: ToolOutput | null;
+  /** Whether it runs in the background, since a steer could not wait for it. */
+  detached?: boolean;
 };
 
 /** A model that gives these replies in order, for tests and demos. */
@@ -760,7 +833,7 @@ export type SpawnOptions = {
 
 export type StopReason = "pending" | "stop" | "length" | "toolUse" | "error" | "aborted";
 
-export type StreamingBehavior = "steer" | "followUp";
+export type StreamingBehavior = "steer" | "followUp" | "now";
 
 export type SupervisorClosed = {
   /** The ids of the agents whose `session_shutdown` handlers did not finish in time. */
@@ -827,12 +900,19 @@ export type ToolCallVerdict = {
   reason?: string | null;
 };
 
+/** Whether the model may, must or must not call a tool. */
+export type ToolChoice = "auto" | "none" | "required" | {
+  name: string;
+};
+
 /** What a tool returns, or reports as progress. */
 export type ToolOutput = {
   content: Content[];
   /** For the program; the model never sees it. */
   details?: unknown;
   isError?: boolean;
+  /** When every result of a batch has this, the model is not asked again. */
+  terminate?: boolean;
 };
 
 export type ToolResultEvent = {
@@ -845,11 +925,13 @@ export type ToolResultEvent = {
 };
 
 export type ToolResultMessage = {
+  id?: string | null;
   toolCallId: string;
   toolName: string;
   content: Content[];
   details?: unknown;
   isError: boolean;
+  terminate?: boolean;
   timestamp: number;
 };
 
@@ -866,6 +948,22 @@ export type ToolSpec = {
   description: string;
   /** A JSON Schema of type `object`. */
   parameters: unknown;
+};
+
+/** What a session's own requests have used, and what its descendants have. */
+export type TotalUsage = {
+  /** Input tokens that were neither read from the cache nor written to it. */
+  input: number;
+  /** Includes reasoning. */
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+  /** The sum of the four counts. */
+  totalTokens: number;
+  /** Zero unless the model was given prices. */
+  cost: Cost;
+  /** What the session's children, and theirs, have used. */
+  children: Usage;
 };
 
 export type Usage = {

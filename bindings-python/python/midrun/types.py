@@ -138,6 +138,7 @@ StopReason: TypeAlias = Literal["pending", "stop", "length", "toolUse", "error",
 
 class AssistantMessage(TypedDict):
     role: Literal["assistant"]
+    id: NotRequired[str | None]
     content: list[AssistantContent]
     api: str
     provider: str
@@ -148,6 +149,8 @@ class AssistantMessage(TypedDict):
     usage: Usage
     stopReason: StopReason
     errorMessage: NotRequired[str | None]
+    cutBySteer: NotRequired[bool]
+    """A steer that could not wait cut this reply short. The model is shown its text, ahead of that steer."""
     timestamp: int
 
 
@@ -229,7 +232,19 @@ class ImageContent(TypedDict):
     mimeType: str
 
 
-Content: TypeAlias = TextContent | ImageContent
+class DocumentContent(TypedDict):
+    """A file for the model to read, such as a PDF."""
+
+    type: Literal["document"]
+    data: str
+    """Base64, without a `data:` prefix."""
+    mimeType: str
+    """Such as `application/pdf` or `text/csv`."""
+    name: NotRequired[str | None]
+    """The file's name, which the model is told."""
+
+
+Content: TypeAlias = TextContent | ImageContent | DocumentContent
 
 
 class UserMessage(TypedDict):
@@ -242,11 +257,13 @@ class UserMessage(TypedDict):
 
 class ToolResultMessage(TypedDict):
     role: Literal["toolResult"]
+    id: NotRequired[str | None]
     toolCallId: str
     toolName: str
     content: list[Content]
     details: NotRequired[Any]
     isError: bool
+    terminate: NotRequired[bool]
     timestamp: int
 
 
@@ -266,8 +283,11 @@ class CompactionSummaryMessage(TypedDict):
     """Stands for the messages that a compaction removed."""
 
     role: Literal["compactionSummary"]
+    id: NotRequired[str | None]
     summary: str
     tokensBefore: int
+    usage: NotRequired[Usage | None]
+    """What the conversation had used apart from the messages that follow this one."""
     timestamp: int
 
 
@@ -275,6 +295,7 @@ class BranchSummaryMessage(TypedDict):
     """What happened on a branch that Pi left."""
 
     role: Literal["branchSummary"]
+    id: NotRequired[str | None]
     summary: str
     fromId: str | None
     timestamp: int
@@ -303,6 +324,8 @@ class Cleared(TypedDict):
     followUp: list[str]
     images: NotRequired[list[Content]]
     """The image blocks of those messages, in the same order. Absent when there were none."""
+    documents: NotRequired[list[Content]]
+    """Their document blocks, likewise."""
 
 
 class Closed(TypedDict):
@@ -316,7 +339,7 @@ class Image(TypedDict):
     mimeType: str
 
 
-StreamingBehavior: TypeAlias = Literal["steer", "followUp"]
+StreamingBehavior: TypeAlias = Literal["steer", "followUp", "now"]
 
 
 class PromptCommand(TypedDict):
@@ -541,6 +564,18 @@ class ContextUsage(TypedDict):
 
 Disposition: TypeAlias = Literal["started", "queued", "handled"]
 
+
+class Document(TypedDict):
+    """A file for the model to read, such as a PDF."""
+
+    data: str
+    """Base64, without a `data:` prefix."""
+    mimeType: str
+    """Such as `application/pdf` or `text/csv`."""
+    name: NotRequired[str | None]
+    """The file's name, which the model is told."""
+
+
 MaxTokensField: TypeAlias = Literal["max_tokens", "max_completion_tokens"]
 
 
@@ -599,6 +634,8 @@ ErrorCode: TypeAlias = Literal[
     "closed",
     "would_deadlock",
     "not_queued",
+    "not_waiting",
+    "not_running",
     "nothing_to_do",
     "handler_failed",
     "aborted",
@@ -612,32 +649,75 @@ ErrorCode: TypeAlias = Literal[
     "refused",
     "output_limit",
     "max_turns",
+    "invalid_calls",
+    "budget_exceeded",
     "invalid_output",
     "compaction_failed",
     "mcp",
     "store",
     "file_in_use",
     "invalid_file",
+    "metadata_mismatch",
+    "no_worker",
     "unknown_agent",
     "agent_ended",
     "forked",
     "internal",
 ]
 
-OutcomeStop: TypeAlias = Literal["stop", "length", "aborted", "error"]
+OutcomeStop: TypeAlias = Literal["stop", "length", "aborted", "error", "waiting"]
+
+
+class TotalUsage(TypedDict):
+    """What a session's own requests have used, and what its descendants have."""
+
+    input: int
+    """Input tokens that were neither read from the cache nor written to it."""
+    output: int
+    """Includes reasoning."""
+    cacheRead: int
+    cacheWrite: int
+    totalTokens: int
+    """The sum of the four counts."""
+    cost: Cost
+    """Zero unless the model was given prices."""
+    children: Usage
+    """What the session's children, and theirs, have used."""
+
+
+PendingKind: TypeAlias = Literal["approval", "result"]
+
+
+class PendingCall(TypedDict):
+    """A call that waits for an answer."""
+
+    toolCallId: str
+    """What `resolveCall` takes."""
+    toolName: str
+    """The tool that was called."""
+    input: dict[str, Any]
+    """The values that the tool would get."""
+    kind: PendingKind
+    """What the call waits for."""
+    agentId: NotRequired[str | None]
+    """The descendant that made the call, if it is not this session's own."""
 
 
 class Outcome(TypedDict):
     disposition: Disposition
     delivered: bool
     """False when the prompt never entered the conversation."""
+    duplicate: bool
+    """True when the `messageId` had been accepted before, so that this is the first outcome again."""
     text: str
-    """The last reply before the settlement. An earlier call's answer never stands in."""
+    """The last reply to this prompt. Another prompt's answer never stands in."""
     stopReason: OutcomeStop
     messages: list[Message]
     """The messages of this call alone, from its prompt on."""
-    usage: Usage
+    usage: TotalUsage
     """The usage of this call alone."""
+    pendingCalls: list[PendingCall]
+    """The calls that the work waits for."""
     output: NotRequired[Any]
     """The validated value, when the prompt asked for structured output."""
 
@@ -666,6 +746,8 @@ class AgentSettledEvent(TypedDict):
     aborted: bool
     error: NotRequired[ErrorInfo | None]
     """The final failure, for those who have no outcome to read it from. Not every one leaves a failed reply."""
+    pendingCalls: list[PendingCall]
+    """The calls that the work waits for."""
 
 
 class TurnStartEvent(TypedDict):
@@ -707,6 +789,8 @@ class ToolOutput(TypedDict):
     details: NotRequired[Any]
     """For the program; the model never sees it."""
     isError: NotRequired[bool]
+    terminate: NotRequired[bool]
+    """When every result of a batch has this, the model is not asked again."""
 
 
 class ToolExecutionUpdateEvent(TypedDict):
@@ -725,6 +809,40 @@ class ToolExecutionEndEvent(TypedDict):
     isError: bool
     durationMs: NotRequired[int | None]
     """Absent when the tool did not run."""
+    waiting: NotRequired[bool]
+    """The call has no result yet, because it waits. It gets a new start and end when it goes on."""
+
+
+class ToolExecutionDetachedEvent(TypedDict):
+    """A steer that could not wait has sent the call to the background. Its `tool_execution_end` is still to
+    come."""
+
+    type: Literal["tool_execution_detached"]
+    toolCallId: str
+    toolName: str
+
+
+class ToolCallWaitingEvent(TypedDict):
+    """A call that waits for an answer."""
+
+    type: Literal["tool_call_waiting"]
+    toolCallId: str
+    """What `resolveCall` takes."""
+    toolName: str
+    """The tool that was called."""
+    input: dict[str, Any]
+    """The values that the tool would get."""
+    kind: PendingKind
+    """What the call waits for."""
+    agentId: NotRequired[str | None]
+    """The descendant that made the call, if it is not this session's own."""
+
+
+class ToolCallResolvedEvent(TypedDict):
+    """The call has left `pendingCalls`: it was answered or refused."""
+
+    type: Literal["tool_call_resolved"]
+    toolCallId: str
 
 
 class QueueUpdateEvent(TypedDict):
@@ -750,6 +868,26 @@ class AutoRetryEndEvent(TypedDict):
     success: bool
     attempt: int
     finalError: NotRequired[str | None]
+
+
+ModelFallbackEvent = TypedDict(
+    "ModelFallbackEvent", {"type": Literal["model_fallback"], "from": str, "to": str, "errorMessage": str}
+)
+
+
+class RequestRepairedEvent(TypedDict):
+    """The provider refused a request for something in it. It was repaired and sent again."""
+
+    type: Literal["request_repaired"]
+    repair: str
+    errorMessage: str
+
+
+class RewoundEvent(TypedDict):
+    """That message and all after it have left the conversation."""
+
+    type: Literal["rewound"]
+    messageId: str
 
 
 class CompactionStartEvent(TypedDict):
@@ -785,6 +923,8 @@ class RunningTool(TypedDict):
     toolName: str
     args: dict[str, Any]
     partialResult: NotRequired[ToolOutput | None]
+    detached: NotRequired[bool]
+    """Whether it runs in the background, since a steer could not wait for it."""
 
 
 class QueueState(TypedDict):
@@ -804,6 +944,7 @@ class SnapshotEvent(TypedDict):
     partial: Message | None
     """The reply that is streaming, as far as it has come."""
     runningTools: list[RunningTool]
+    pendingCalls: list[PendingCall]
     queue: QueueState
     isStreaming: bool
 
@@ -820,9 +961,15 @@ Event: TypeAlias = (
     | ToolExecutionStartEvent
     | ToolExecutionUpdateEvent
     | ToolExecutionEndEvent
+    | ToolExecutionDetachedEvent
+    | ToolCallWaitingEvent
+    | ToolCallResolvedEvent
     | QueueUpdateEvent
     | AutoRetryStartEvent
     | AutoRetryEndEvent
+    | ModelFallbackEvent
+    | RequestRepairedEvent
+    | RewoundEvent
     | CompactionStartEvent
     | CompactionEndEvent
     | ThinkingLevelChangedEvent
@@ -870,6 +1017,8 @@ class Limits(TypedDict):
     """A tool result's text as the model sees it. The transcript keeps it whole."""
     event_buffer_bytes: NotRequired[int]
     """How far a reader of `events()` may fall behind."""
+    concurrent_calls: NotRequired[int]
+    """How many calls of one reply run at once. The others follow as those end."""
 
 
 class TextDelta(TypedDict):
@@ -939,6 +1088,15 @@ class ToolSpec(TypedDict):
     """A JSON Schema of type `object`."""
 
 
+class NameToolChoice(TypedDict):
+    """It calls the tool of this name. In JSON that is `{"name": …}`."""
+
+    name: str
+
+
+ToolChoice: TypeAlias = Literal["auto"] | Literal["none"] | Literal["required"] | NameToolChoice
+
+
 class ModelRequest(TypedDict):
     systemPrompt: str
     """Empty when there is none."""
@@ -947,6 +1105,7 @@ class ModelRequest(TypedDict):
     straight after it. A message that was in an earlier request of the session is the same allocation."""
     tools: list[ToolSpec]
     """The same allocation until the tools change."""
+    toolChoice: ToolChoice
     thinkingLevel: ThinkingLevel
     sessionId: str
 
@@ -1208,6 +1367,7 @@ OPTION_NAMES = frozenset(
         "cache_write",
         "command",
         "compaction",
+        "concurrent_calls",
         "connect_timeout_ms",
         "context_window",
         "cost",
