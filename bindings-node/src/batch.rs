@@ -23,7 +23,7 @@ where
 impl Serialize for Terse<'_, Item> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Item::Events { listeners, events } => (listeners, Terse(&events[..])).serialize(serializer),
+            Item::Events { listeners, events, origin: None } => (listeners, Terse(&events[..])).serialize(serializer),
             item => item.serialize(serializer),
         }
     }

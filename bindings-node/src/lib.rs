@@ -4,7 +4,7 @@ mod batch;
 mod rpc;
 mod waker;
 
-use midrun::bridge::{self, Answer, Bridge, Caller};
+use midrun::bridge::{self, Answer, Bridge, Caller, Sent};
 use napi::bindgen_prelude::{FnArgs, Function, ObjectFinalize};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
@@ -63,7 +63,7 @@ impl NativeBridge {
     #[napi(catch_unwind)]
     pub fn send(&self, request: i64, json: String) -> Result<bool> {
         let value = bridge::parse(json.as_bytes()).map_err(Error::from_reason)?;
-        Ok(self.bridge.send(request.cast_unsigned(), value))
+        Ok(self.bridge.send(request.cast_unsigned(), value) != Sent::Over)
     }
 
     #[napi(catch_unwind)]

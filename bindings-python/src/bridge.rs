@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use midrun::Error;
-use midrun::bridge::{self, Answer, Caller};
+use midrun::bridge::{self, Answer, Caller, Sent};
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -59,7 +59,7 @@ impl Bridge {
 
     fn send(&self, request: u64, json: &str) -> PyResult<bool> {
         let value = bridge::parse(json.as_bytes()).map_err(PyValueError::new_err)?;
-        guard(|| self.core.send(request, value))
+        guard(|| self.core.send(request, value) != Sent::Over)
     }
 
     fn reply(&self, request: u64, succeeded: bool, json: &str) -> PyResult<()> {

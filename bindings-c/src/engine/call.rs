@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use midrun::bridge::Answer;
+use midrun::bridge::{Answer, Sent};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -109,7 +109,7 @@ impl OpenCall {
 
     /// False if the call is over.
     pub fn update(&self, value: Value) -> bool {
-        self.request.is_some_and(|request| self.owner.host.bridge.send(request, value))
+        self.request.is_some_and(|request| self.owner.host.bridge.send(request, value) != Sent::Over)
     }
 
     pub fn is_cancelled(&self) -> bool {

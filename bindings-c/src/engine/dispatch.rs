@@ -127,10 +127,10 @@ impl Host {
         for item in self.bridge.take() {
             last.take().into_iter().for_each(&start);
             match item {
-                Item::Events { listeners, events } => {
+                Item::Events { listeners, events, .. } => {
                     events.into_iter().for_each(|event| self.notify(&listeners, &event.into()));
                 }
-                Item::Request { request, callback, input, tool_call_id } => {
+                Item::Request { request, callback, input, tool_call_id, .. } => {
                     last = Some(Request { request, function: self.function(callback), input, tool_call_id });
                 }
                 Item::Done { ticket, value, error } => {
@@ -138,6 +138,7 @@ impl Host {
                     self.tell_ends();
                 }
                 Item::Cancel { request: number } | Item::Readable { target: number } => self.signal(number, true),
+                Item::Writable { .. } => {}
                 Item::Release { callback } => self.remove_function(callback),
             }
         }

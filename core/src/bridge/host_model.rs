@@ -5,16 +5,22 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use futures_util::future::{MaybeDone, maybe_done};
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::task::AtomicWaker;
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::callback::{Callback, Context};
+use super::functions::HostFunction;
+use super::requests::Purpose;
+use crate::callback::{Answer, Context};
 use crate::model::{Delta, Deltas, Failure, Memo, Model, ModelInfo, Request, Stop, classify};
-use crate::vocabulary::{Error, ErrorCode, Usage, json};
+use crate::outbox::{Lane, Outbox};
+use crate::vocabulary::{Error, ErrorCode, Usage, json, size};
+
+/// What a delta costs while it waits, besides its text.
+const DELTA_BYTES: usize = 100;
 
 /// What a model function yields. A plain string is a piece of text. Returning without `stop` is a normal stop.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -26,6 +32,12 @@ pub enum ModelDelta {
     Thinking {
         text: String,
     },
+    /// Signs the thinking block that is open, and ends it.
+    Signature {
+        signature: String,
+    },
+    /// Ends the text or thinking block that is open, so that the next piece opens another.
+    EndBlock {},
     /// With a `name` it opens a call; without one, `arguments` extends the call of that `index`, or else the last.
     ToolCall {
         index: Option<u64>,
@@ -34,6 +46,8 @@ pub enum ModelDelta {
         /// An object, or a piece of JSON text.
         #[serde(default)]
         arguments: Value,
+        /// Comes back with the call in later requests.
+        signature: Option<String>,
     },
     Usage {
         input: Option<u64>,
@@ -48,6 +62,8 @@ pub enum ModelDelta {
     Error {
         message: String,
         status: Option<u16>,
+        /// Outranks the status.
+        retryable: Option<bool>,
     },
 }
 
@@ -57,11 +73,13 @@ pub enum ModelStop {
     Stop,
     ToolUse,
     Length,
+    /// The model declined to answer.
+    Refused,
 }
 
 pub(super) struct HostModel {
     pub info: ModelInfo,
-    pub function: Arc<dyn Callback>,
+    pub function: Arc<HostFunction>,
 }
 
 #[derive(Default)]
@@ -77,32 +95,60 @@ impl Model for HostModel {
     }
 
     fn stream(&self, request: &Request, _: &mut Memo) -> Deltas {
-        let (sender, mut sent) = mpsc::unbounded_channel();
+        let mut reader = Reader::default();
+        let read = move |piece| {
+            let deltas = match piece {
+                Piece::Sent(value) => reader.read(value),
+                Piece::End(Ok(_)) => Ok(vec![Delta::Stop(reader.stop.unwrap_or(Stop::Done))]),
+                Piece::End(Err(thrown)) => Err(Error::new(ErrorCode::Provider, thrown).into()),
+            };
+            stream::iter(deltas.map_or_else(|failure| vec![Err(failure)], |all| all.into_iter().map(Ok).collect()))
+        };
+        self.run(request).flat_map(read).boxed()
+    }
+}
+
+enum Piece {
+    Sent(Value),
+    End(Answer),
+}
+
+/// What the function has sent and the session has not read. Dropping it lets go of a sender that waits for room.
+struct Unread(Arc<Outbox<Value>>);
+
+impl Drop for Unread {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl HostModel {
+    fn run(&self, request: &Request) -> impl Stream<Item = Piece> + use<> {
+        let waker = Arc::new(AtomicWaker::new());
+        let woken = waker.clone();
+        let unread = Unread(Arc::new(Outbox::new(move || woken.wake())));
+        let lane = unread.0.clone();
         let context = Context::new(request.session_serial, CancellationToken::new());
-        let context = context.with_progress(move |value| drop(sender.send(value)));
-        let mut ended = maybe_done(self.function.call(json::to_value(request), context));
-        let values = stream::poll_fn(move |context| {
-            // The end is looked at first: all that was sent before it is then in the channel.
+        let context = context.with_origin(request.origin.clone()).with_progress(move |value| {
+            let bytes = DELTA_BYTES + size::value_bytes(&value);
+            lane.push(value, bytes);
+            lane.flush();
+        });
+        let purpose = Purpose::Stream(unread.0.clone());
+        let mut ended = maybe_done(self.function.request(purpose, json::to_value(request), context));
+        let batches = stream::poll_fn(move |context| {
+            // The end is looked at first: all that was sent before it is then in the lane.
             let has_ended = matches!(ended, MaybeDone::Gone) || ended.poll_unpin(context).is_ready();
-            match sent.poll_recv(context) {
-                Poll::Ready(Some(value)) => Poll::Ready(Some(Ok(value))),
-                _ if has_ended && sent.is_empty() => Poll::Ready(Pin::new(&mut ended).take_output().map(Err)),
-                _ => Poll::Pending,
+            waker.register(context.waker());
+            let batch = unread.0.take();
+            unread.0.finish();
+            match batch.is_empty() {
+                false => Poll::Ready(Some(batch.into_iter().map(Piece::Sent).collect())),
+                true if has_ended => Poll::Ready(Pin::new(&mut ended).take_output().map(|end| vec![Piece::End(end)])),
+                true => Poll::Pending,
             }
         });
-        let mut reader = Reader::default();
-        values
-            .flat_map(move |value| {
-                let deltas = match value {
-                    Ok(value) => reader.read(value),
-                    Err(Ok(_)) => Ok(vec![Delta::Stop(reader.stop.unwrap_or(Stop::Done))]),
-                    Err(Err(thrown)) => Err(Error::new(ErrorCode::Provider, thrown).into()),
-                };
-                stream::iter(
-                    deltas.map_or_else(|failure| vec![Err(failure)], |deltas| deltas.into_iter().map(Ok).collect()),
-                )
-            })
-            .boxed()
+        batches.flat_map(stream::iter)
     }
 }
 
@@ -118,7 +164,9 @@ impl Reader {
         Ok(match delta {
             ModelDelta::Text { text } => vec![Delta::Text(text)],
             ModelDelta::Thinking { text } => vec![Delta::Thinking(text)],
-            ModelDelta::ToolCall { index, id, name, arguments } => {
+            ModelDelta::Signature { signature } => vec![Delta::Signature(signature), Delta::EndBlock],
+            ModelDelta::EndBlock {} => vec![Delta::EndBlock],
+            ModelDelta::ToolCall { index, id, name, arguments, signature } => {
                 let opened =
                     name.filter(|name| !name.is_empty()).map(|name| Delta::Call { id: id.unwrap_or_default(), name });
                 self.calls.extend(opened.is_some().then_some(index));
@@ -129,18 +177,25 @@ impl Reader {
                     Value::String(text) => text,
                     whole => whole.to_string(),
                 };
-                opened.into_iter().chain([Delta::Arguments { call, text }]).collect()
+                let signed = signature.map(|signature| Delta::CallSignature { call, signature });
+                opened.into_iter().chain([Delta::Arguments { call, text }]).chain(signed).collect()
             }
             ModelDelta::Usage { input, output, cache_read, cache_write } => {
                 let [input, output, read, write] =
                     [input, output, cache_read, cache_write].map(Option::unwrap_or_default);
                 vec![Delta::Usage(Usage::new(input, output, read, write))]
             }
+            ModelDelta::Stop { reason: ModelStop::Refused } => {
+                return Err(Error::new(ErrorCode::Refused, "the model declined to answer").into());
+            }
             ModelDelta::Stop { reason } => {
                 self.stop = Some(if matches!(reason, ModelStop::Length) { Stop::Length } else { Stop::Done });
                 Vec::new()
             }
-            ModelDelta::Error { message, status } => return Err(classify(status, &message)),
+            ModelDelta::Error { message, status, retryable } => {
+                let failure = classify(status, &message);
+                return Err(Failure { transient: retryable.unwrap_or(failure.transient), ..failure });
+            }
         })
     }
 }

@@ -15,6 +15,9 @@ pub enum Item {
     Events {
         listeners: Vec<u64>,
         events: Vec<Notification>,
+        /// The context of the caller whose prompt they belong to.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        origin: Option<u64>,
     },
     /// Run that function with `input`, and reply.
     Request {
@@ -23,6 +26,16 @@ pub enum Item {
         input: Value,
         #[serde(skip_serializing_if = "Option::is_none")]
         tool_call_id: Option<String>,
+        /// The context to run it in.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        origin: Option<u64>,
+        /// A tool is not to run, but to answer with the values that it makes of these arguments.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        prepare: bool,
+    },
+    /// That function may send again.
+    Writable {
+        request: u64,
     },
     Cancel {
         request: u64,
@@ -37,7 +50,7 @@ pub enum Item {
     Readable {
         target: u64,
     },
-    /// The core will not name this function again. A call of it that was left behind may still be running.
+    /// The core will not name this function or origin again. A call of it that was left behind may still be running.
     Release {
         callback: u64,
     },
@@ -54,6 +67,7 @@ pub(super) enum Queued {
     Event {
         listener: u64,
         event: Notification,
+        origin: Option<u64>,
     },
     Item(Box<Item>),
     /// Only there to cause a wake, after which the host asks again whether the bridge is busy.
@@ -78,7 +92,7 @@ pub(super) fn gather(batch: Vec<Queued>) -> Vec<Item> {
         match queued {
             Queued::Nudge => {}
             Queued::Item(item) => items.push(*item),
-            Queued::Event { listener, event } => {
+            Queued::Event { listener, event, origin } => {
                 audience.clear();
                 audience.push(listener);
                 let same = |next: &Queued| matches!(next, Queued::Event { event: other, .. } if other.is(&event));
@@ -86,8 +100,12 @@ pub(super) fn gather(batch: Vec<Queued>) -> Vec<Item> {
                     audience.push(listener);
                 }
                 match items.last_mut() {
-                    Some(Item::Events { listeners, events }) if *listeners == audience => events.push(event),
-                    _ => items.push(Item::Events { listeners: audience.clone(), events: vec![event] }),
+                    Some(Item::Events { listeners, events, origin: own })
+                        if *listeners == audience && *own == origin =>
+                    {
+                        events.push(event);
+                    }
+                    _ => items.push(Item::Events { listeners: audience.clone(), events: vec![event], origin }),
                 }
             }
         }

@@ -7,38 +7,28 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::item::{Item, Queued};
-use crate::callback::{ABORTED, Answer, Context, Scope};
+use super::requests::Requests;
 use crate::outbox::{Lane, Outbox};
 use crate::runtime;
 use crate::session::{Canceller, Subscription};
 use crate::vocabulary::{Error, ErrorCode, Result};
 
-const HOST_GONE: &str = "The program that ran this function has gone.";
 const ITEM_BYTES: usize = 100;
 
 pub(super) struct Link {
     pub outbox: Arc<Outbox<Queued>>,
+    pub requests: Requests,
     open: Mutex<Open>,
 }
 
 #[derive(Default)]
 struct Open {
-    requests: HashMap<u64, Request>,
     waits: HashMap<u64, Wait>,
     /// By callback.
     subscriptions: HashMap<u64, Subscription>,
-    closed: bool,
-}
-
-struct Request {
-    context: Context,
-    answer: oneshot::Sender<Answer>,
-    begun: bool,
-    told_to_cancel: bool,
 }
 
 /// What cancelling a ticket does.
@@ -56,102 +46,17 @@ pub(super) fn next_number() -> u64 {
 
 impl Link {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { outbox: Arc::new(Outbox::new(wake)), open: Mutex::default() })
+        Arc::new(Self { outbox: Arc::new(Outbox::new(wake)), requests: Requests::new(), open: Mutex::default() })
     }
 
     pub fn post(&self, item: Item) {
         self.outbox.push(Queued::Item(Box::new(item)), ITEM_BYTES);
     }
 
-    /// Asks the host to run a function. The request is withdrawn when the future is dropped.
-    pub fn request(
-        self: &Arc<Self>,
-        callback: u64,
-        input: Value,
-        context: Context,
-    ) -> impl Future<Output = Answer> + use<> {
-        struct Withdraw(Arc<Link>, u64);
-        impl Drop for Withdraw {
-            fn drop(&mut self) {
-                self.0.cancel(self.1);
-                let request = self.0.open.lock().requests.remove(&self.1);
-                request.inspect(|request| request.context.scope().close());
-            }
-        }
-
-        let (request, (answer, mut answered)) = (next_number(), oneshot::channel());
-        let tool_call_id = context.tool_call_id().map(Into::into);
-        let mut open = self.open.lock();
-        let entry = Request { context: context.clone(), answer, begun: false, told_to_cancel: false };
-        if !open.closed {
-            open.requests.insert(request, entry);
-        }
-        drop(open);
-        self.post(Item::Request { request, callback, input, tool_call_id });
+    /// Posts an item, and wakes the host for it. Call it with no lock held.
+    pub fn announce(&self, item: Item) {
+        self.post(item);
         self.outbox.flush();
-        let withdraw = Withdraw(self.clone(), request);
-        async move {
-            let answer = tokio::select! {
-                biased;
-                answer = &mut answered => answer,
-                () = context.cancelled() => {
-                    if !withdraw.0.cancel(request) {
-                        return answered.try_recv().unwrap_or(Err(ABORTED.into()));
-                    }
-                    answered.await
-                }
-            };
-            answer.unwrap_or(Err(HOST_GONE.into()))
-        }
-    }
-
-    /// Tells the host, once. False if it is not running the function.
-    fn cancel(&self, request: u64) -> bool {
-        let mut open = self.open.lock();
-        let Some(entry) = open.requests.get_mut(&request).filter(|entry| entry.begun) else { return false };
-        let told = std::mem::replace(&mut entry.told_to_cancel, true);
-        drop(open);
-        if !told {
-            self.post(Item::Cancel { request });
-            self.outbox.flush();
-        }
-        true
-    }
-
-    pub fn begin(&self, request: u64) -> bool {
-        let mut open = self.open.lock();
-        let entry = open.requests.get_mut(&request).filter(|entry| !entry.context.is_cancelled());
-        entry.map(|entry| entry.begun = true).is_some()
-    }
-
-    pub fn send(&self, request: u64, value: Value) -> bool {
-        self.context(request).map(|context| context.update(value)).is_some()
-    }
-
-    pub fn is_cancelled(&self, request: u64) -> bool {
-        self.context(request).is_none()
-    }
-
-    fn context(&self, request: u64) -> Option<Context> {
-        self.open
-            .lock()
-            .requests
-            .get(&request)
-            .map(|entry| entry.context.clone())
-            .filter(|context| !context.is_cancelled())
-    }
-
-    pub fn reply(&self, request: u64, answer: Answer) {
-        let mut open = self.open.lock();
-        let Some(entry) = open.requests.remove(&request) else { return };
-        // Under the lock, so that a cancellation which finds the request gone finds its answer there.
-        let _ = entry.answer.send(entry.context.stamp(answer));
-        drop(open);
-    }
-
-    pub fn scopes(&self, requests: &[u64]) -> Vec<Arc<Scope>> {
-        let open = self.open.lock();
-        requests.iter().filter_map(|request| Some(open.requests.get(request)?.context.scope().clone())).collect()
     }
 
     /// Gives a ticket, and sends its `done` item when `result` is there.
@@ -218,8 +123,9 @@ impl Link {
     }
 
     pub fn close(&self) {
-        let open = std::mem::replace(&mut *self.open.lock(), Open { closed: true, ..Open::default() });
+        let open = std::mem::take(&mut *self.open.lock());
         self.outbox.close();
+        self.requests.close();
         drop(open);
     }
 }

@@ -5,18 +5,20 @@
 //! One ordered outbox carries events, requests and the results of waits out. No thread of the core ever runs host code,
 //! apart from `wake`.
 //!
-//! The host keeps its functions in a table, and names each by a number of its own choosing, its `callback`. After a
-//! wake it does this, on one thread at a time:
+//! The host keeps its functions in a table, and names each by a number of its own choosing, its `callback`. An
+//! operation's `origin` is such a number too: it stands for the caller's context, and comes back with the requests and
+//! events of the work that the operation started. After a wake the host does this, on one thread at a time:
 //!
 //! ```text
 //! for item in bridge.take():
 //!     events    for each event, call each of the listeners that is still in the table
 //!     request   if bridge.begin(request): start the function; bridge.send(request, …) for progress and model deltas;
 //!               bridge.reply(request, …) once when it ends, from any thread and at any later time
+//!     writable  the function that runs that request may send again
 //!     cancel    tell the function that runs that request
 //!     done      resolve the wait that has this ticket
 //!     readable  that event stream has more to `read`
-//!     release   forget the function
+//!     release   forget the function or the origin
 //! busy = bridge.finish()
 //! ```
 //!
@@ -29,6 +31,9 @@ mod link;
 mod objects;
 mod operations;
 mod options;
+mod origin;
+mod requests;
+mod tools;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -40,6 +45,8 @@ pub use self::host_model::{ModelDelta, ModelStop};
 pub use self::item::{Item, Notification};
 use self::link::Link;
 use self::objects::Objects;
+pub use self::requests::Sent;
+pub use self::tools::{HostOutput, HostTool, ToolDefinition};
 use crate::callback;
 pub use crate::callback::Answer;
 use crate::outbox::Lane;
@@ -90,10 +97,12 @@ impl Bridge {
     ///
     /// It never waits for the model or a tool, and never panics. If it fails, the host forgets the callbacks that it
     /// passed, for which a `release` may or may not follow.
-    pub fn call(&self, target: u64, operation: Value, caller: &Caller) -> Result<Called> {
+    pub fn call(&self, target: u64, mut operation: Value, caller: &Caller) -> Result<Called> {
         check_process()?;
         let scopes = self.link.scopes(caller.within);
-        let run = || callback::within(scopes, || functions::with_caller(caller, || self.operate(target, operation)));
+        let origin = origin::take_from(&mut operation, &self.link);
+        let operate = || functions::with_caller(caller, origin, || self.operate(target, operation));
+        let run = || callback::within(scopes, operate);
         let result = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| Err(Error::from_panic(panic)));
         self.link.outbox.flush();
         result
@@ -127,14 +136,19 @@ impl Bridge {
         self.link.begin(request)
     }
 
-    /// Passes on a tool's progress or a model's delta. False if the request is over, so that the host can stop.
-    pub fn send(&self, request: u64, value: Value) -> bool {
+    /// Passes on a tool's progress or a model's delta. It never waits.
+    pub fn send(&self, request: u64, value: Value) -> Sent {
         self.link.send(request, value)
     }
 
-    /// Only the first reply counts, and none after a cancellation.
+    /// Only the first reply counts. After a cancellation only a tool's result does, within the grace time.
     pub fn reply(&self, request: u64, answer: Answer) {
         self.link.reply(request, answer);
+    }
+
+    /// In place of a reply: the tool's own validator found the arguments wrong, so the call counts as invalid.
+    pub fn refuse(&self, request: u64, why: String) {
+        self.link.refuse(request, why);
     }
 
     /// True also once the request is over.

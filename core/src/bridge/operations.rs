@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::functions::HostFunction;
-use super::item::{Item, Notification};
+use super::functions::{HostFunction, caller_origin};
+use super::item::Item;
 use super::link::Link;
 use super::objects::Object;
 use super::options::{HostOutput, HostTool, read};
@@ -17,9 +17,9 @@ use super::{Bridge, Called, ROOT};
 use crate::model::ScriptedModel;
 use crate::outbox::Lane;
 use crate::protocol::{Command, Reply, UserInput, read_tagged};
-use crate::session::{EventStream, Hook, Pace, PromptOptions, Run, Session, Tap};
-use crate::supervisor::{Agent, SpawnOptions, Supervisor, Watcher};
-use crate::vocabulary::{Error, ErrorCode, Notice, Result, json, size};
+use crate::session::{EventStream, Hook, PromptOptions, Run, Session};
+use crate::supervisor::{Agent, SpawnOptions, Supervisor};
+use crate::vocabulary::{Error, ErrorCode, Input, Notice, Result, json, size};
 
 const READ_BYTES: usize = 256 * 1024;
 
@@ -219,7 +219,8 @@ impl Bridge {
             OnSession::Run { input, output } => {
                 let output = output.map(|output| self.output(output)).transpose()?;
                 let options = PromptOptions { streaming_behavior: input.streaming_behavior, output };
-                return self.follow(session.prompt_with(input.into_input(), options));
+                return self
+                    .follow(session.prompt_with(Input { origin: caller_origin(), ..input.into_input() }, options));
             }
             OnSession::Resume {} => return self.follow(session.resume()),
             // A ticket also when idle, so that the end comes after the events that are still in the outbox.
@@ -233,11 +234,7 @@ impl Bridge {
                 keep(callback, session.subscribe_awaited(self.function(callback), snapshot == Some(true))?)
             }
             OnSession::Subscribe { callback, snapshot, .. } => {
-                let listener = HostFunction::new(&self.link, callback);
-                let push = Box::new(move |event: &Arc<_>, bytes| {
-                    listener.notify(Notification::Session(Arc::clone(event)), bytes)
-                });
-                let tap = Tap { push, lane: self.link.outbox.clone(), pace: Pace::Hosted };
+                let tap = HostFunction::new(&self.link, callback).tap();
                 keep(callback, session.add_tap(tap, snapshot == Some(true), Arc::default())?)
             }
             OnSession::On { hook, callback } => keep(callback, session.on(hook, self.function(callback))?),
@@ -273,11 +270,8 @@ impl Bridge {
             OnSupervisor::GetAgent { id } => handle(supervisor.agent(&id)?),
             OnSupervisor::GetRecords {} => Reply::now(supervisor.records()),
             OnSupervisor::Subscribe { callback } => {
-                let listener = HostFunction::new(&self.link, callback);
-                let push =
-                    Box::new(move |event: &Arc<_>| listener.notify(Notification::Supervisor(Arc::clone(event)), 500));
-                self.link
-                    .keep_subscription(callback, supervisor.watch(Watcher { push, lane: self.link.outbox.clone() })?);
+                let watcher = HostFunction::new(&self.link, callback).watcher();
+                self.link.keep_subscription(callback, supervisor.watch(watcher)?);
                 Reply::now(())
             }
             OnSupervisor::Close {} => Reply::after(supervisor.close().map(Ok))?,

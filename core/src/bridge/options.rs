@@ -1,7 +1,7 @@
 //! Reads options in which a host has put numbers in place of its functions.
 //!
-//! - A tool is `{name, description?, parameters?, sequential?, callback}`.
-//! - A model may also be `{script: target}`, or `{callback, id?, contextWindow?, maxTokens?}`.
+//! - A tool is a [`HostTool`].
+//! - A model may also be `{script: target}`, or `{callback, id?, provider?, contextWindow?, maxTokens?}`.
 //! - `setup` is a callback. Its input is `{target, record}`; the host releases that target when it is done with it.
 
 use std::sync::Arc;
@@ -15,39 +15,22 @@ use super::Bridge;
 use super::functions::HostFunction;
 use super::host_model::HostModel;
 use super::objects::{self, Object};
+pub(super) use super::tools::{HostOutput, HostTool};
 use crate::callback::{Callback, Context};
-use crate::model::{Model, ModelInfo, ModelSpec, ToolSpec};
+use crate::model::{Model, ModelInfo, ModelSpec};
 use crate::session::SessionOptions;
 use crate::supervisor::{Setup, SupervisorOptions};
-use crate::tool::{OutputSpec, Tool};
+use crate::tool::Tool;
 use crate::vocabulary::{Error, ErrorCode, Result, json};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct HostTool {
-    name: String,
-    description: Option<String>,
-    parameters: Option<Value>,
-    sequential: Option<bool>,
-    callback: u64,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct ModelFunction {
     callback: u64,
     id: Option<String>,
+    provider: Option<String>,
     context_window: Option<u64>,
     max_tokens: Option<u64>,
-}
-
-/// `callback`, if given, gets each value that fits the schema, and throws to send it back to the model.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct HostOutput {
-    schema: Value,
-    retries: Option<u32>,
-    callback: Option<u64>,
 }
 
 /// The parts of a session's, a supervisor's or an agent type's options that only the bridge can read.
@@ -107,25 +90,11 @@ impl Bridge {
         if model.get("callback").is_none() {
             return read(model).map_err(named);
         }
-        let ModelFunction { callback, id, context_window, max_tokens } = read(model).map_err(named)?;
-        let (id, api, provider) = (id.unwrap_or_else(|| "function".into()), "function".into(), "host".into());
-        let info = ModelInfo { id, api, provider, base_url: None, context_window, max_tokens };
-        Ok(ModelSpec::from(Arc::new(HostModel { info, function: self.function(callback) }) as Arc<dyn Model>))
-    }
-
-    pub(super) fn tool(
-        &self,
-        HostTool { name, description, parameters, sequential, callback }: HostTool,
-    ) -> Result<Tool> {
-        let parameters = parameters.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
-        let spec = ToolSpec { name, description: description.unwrap_or_default(), parameters };
-        let tool = Tool::from_callback(spec, self.function(callback))?;
-        Ok(if sequential == Some(true) { tool.sequential() } else { tool })
-    }
-
-    pub(super) fn output(&self, HostOutput { schema, retries, callback }: HostOutput) -> Result<OutputSpec> {
-        let spec = OutputSpec::checked(schema, callback.map(|callback| self.function(callback)))?;
-        Ok(retries.into_iter().fold(spec, OutputSpec::retries))
+        let ModelFunction { callback, id, provider, context_window, max_tokens } = read(model).map_err(named)?;
+        let (id, provider) = (id.unwrap_or_else(|| "function".into()), provider.unwrap_or_else(|| "host".into()));
+        let info = ModelInfo { id, api: "function".into(), provider, context_window, max_tokens, ..Default::default() };
+        let function = HostFunction::new(&self.link, callback);
+        Ok(ModelSpec::from(Arc::new(HostModel { info, function }) as Arc<dyn Model>))
     }
 
     pub(super) fn function(&self, callback: u64) -> Arc<dyn Callback> {
