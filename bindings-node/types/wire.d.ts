@@ -161,73 +161,8 @@ export type Closed = {
   unfinishedHandlers: number;
 };
 
-/** On the wire, the name is the field `type`. Any command may have an `id`, which its response repeats. */
-export type Command = UserInput & {
-  type: "prompt";
-} | UserInput & {
-  type: "steer";
-} | UserInput & {
-  type: "follow_up";
-} | {
-  type: "abort";
-  queued?: AbortMode | null;
-} | {
-  type: "interrupt";
-} | {
-  type: "clear_queue";
-} | {
-  type: "continue";
-} | {
-  type: "edit_queued";
-  messageId: string;
-  message: string;
-} | {
-  type: "move_queued";
-  messageId: string;
-  queue: QueueName;
-  index?: number | null;
-} | {
-  type: "withdraw_queued";
-  messageId: string;
-} | {
-  type: "set_steering_mode";
-  mode: QueueMode;
-} | {
-  type: "set_follow_up_mode";
-  mode: QueueMode;
-} | {
-  type: "compact";
-  customInstructions?: string | null;
-} | {
-  type: "new_session";
-} | {
-  type: "set_model";
-  provider: string;
-  modelId: string;
-} | {
-  type: "set_thinking_level";
-  level: ThinkingLevel;
-} | {
-  type: "set_auto_compaction";
-  enabled: boolean;
-} | {
-  type: "set_auto_retry";
-  enabled: boolean;
-} | {
-  type: "abort_retry";
-} | {
-  type: "get_state";
-} | {
-  type: "get_messages";
-} | {
-  type: "get_queue";
-} | {
-  type: "get_last_assistant_text";
-} | {
-  type: "get_session_stats";
-} | {
-  type: "get_commands";
-};
+/** Pi's protocol calls an operation a command. */
+export type Command = Operation;
 
 /** Something that `/name` runs or expands to. */
 export type CommandInfo = {
@@ -551,12 +486,19 @@ export type ModelDelta = {
   type: "thinking";
   text: string;
 } | {
+  type: "signature";
+  signature: string;
+} | {
+  type: "endBlock";
+} | {
   type: "toolCall";
   index?: number | null;
   id?: string | null;
   name?: string | null;
   /** An object, or a piece of JSON text. */
   arguments?: unknown;
+  /** Comes back with the call in later requests. */
+  signature?: string | null;
 } | {
   type: "usage";
   input?: number | null;
@@ -570,6 +512,8 @@ export type ModelDelta = {
   type: "error";
   message: string;
   status?: number | null;
+  /** Outranks the status. */
+  retryable?: boolean | null;
 };
 
 export type ModelInfo = {
@@ -596,7 +540,7 @@ export type ModelRequest = {
 /** "provider/id", an endpoint, or a script. */
 export type ModelSpec = string | Endpoint | Script;
 
-export type ModelStop = "stop" | "toolUse" | "length";
+export type ModelStop = "stop" | "toolUse" | "length" | "refused";
 
 /** A message from the program and not from the user. It rides the queues, but is not shown or cleared with them. */
 export type Notice = {
@@ -608,6 +552,96 @@ export type Notice = {
   urgent?: boolean;
   /** Tells the program's notices apart in the transcript. The default is `notice`. */
   customType?: string | null;
+};
+
+/** One thing that is asked of a session. The field `type` names it. */
+export type Operation = UserInput & {
+  type: "prompt";
+} | {
+  type: "run";
+  input: UserInput;
+  output?: OutputRequest | null;
+} | UserInput & {
+  type: "steer";
+} | UserInput & {
+  type: "follow_up";
+} | {
+  type: "send_message";
+  text?: string;
+  deliverAs?: StreamingBehavior;
+  /** Starts a run if the session is idle and its last run was not aborted. */
+  triggerTurn?: boolean;
+  /** Goes ahead of all that is queued, and past the queue limits. */
+  urgent?: boolean;
+  /** Tells the program's notices apart in the transcript. The default is `notice`. */
+  customType?: string | null;
+} | {
+  type: "continue";
+} | {
+  type: "resume";
+} | {
+  type: "settled";
+} | {
+  type: "abort";
+  queued?: AbortMode | null;
+} | {
+  type: "interrupt";
+} | {
+  type: "abort_retry";
+} | {
+  type: "clear_queue";
+} | {
+  type: "edit_queued";
+  messageId: string;
+  message: string;
+} | {
+  type: "move_queued";
+  messageId: string;
+  queue: QueueName;
+  index?: number | null;
+} | {
+  type: "withdraw_queued";
+  messageId: string;
+} | {
+  type: "set_steering_mode";
+  mode: QueueMode;
+} | {
+  type: "set_follow_up_mode";
+  mode: QueueMode;
+} | {
+  type: "compact";
+  customInstructions?: string | null;
+} | {
+  type: "new_session";
+} | {
+  type: "set_model";
+  provider: string;
+  modelId: string;
+} | {
+  type: "set_thinking_level";
+  level: ThinkingLevel;
+} | {
+  type: "set_auto_compaction";
+  enabled: boolean;
+} | {
+  type: "set_auto_retry";
+  enabled: boolean;
+} | {
+  type: "get_state";
+} | {
+  type: "get_snapshot";
+} | {
+  type: "get_messages";
+} | {
+  type: "get_queue";
+} | {
+  type: "get_usage";
+} | {
+  type: "get_last_assistant_text";
+} | {
+  type: "get_session_stats";
+} | {
+  type: "get_commands";
 };
 
 export type Outcome = {
@@ -631,6 +665,14 @@ export type Outcome = {
 
 /** `error` occurs only in the partial outcome that an error carries. */
 export type OutcomeStop = "stop" | "length" | "aborted" | "error" | "waiting";
+
+/** Asks for a validated value in the outcome's `output`. */
+export type OutputRequest = {
+  /** A JSON Schema. */
+  schema: unknown;
+  /** How many mismatches go back to the model before the prompt fails. */
+  retries?: number | null;
+};
 
 export type Paths = string | string[];
 
@@ -676,18 +718,25 @@ export type QueueState = {
   followUpIds: string[];
 };
 
+/** The answer to one command. */
 export type Response = {
   /** The command's own, if it had one. */
   id?: unknown;
+  /** Tells it from an event. */
   type: ResponseType;
   /** The command's type, or `parse` if it had none. */
   command: string;
+  /** False when there is an `error`. */
   success: boolean;
+  /** What the command gave. */
   data?: unknown;
+  /** Why it failed, for a person. */
   error?: string | null;
+  /** Why it failed, for a program. */
   code?: ErrorCode | null;
 };
 
+/** The `type` of every response. */
 export type ResponseType = "response";
 
 export type RetryOptions = {
@@ -979,9 +1028,15 @@ export type Usage = {
   cost: Cost;
 };
 
+/** A user's message, as it is sent. */
 export type UserInput = {
+  /** The text. */
   message?: string;
+  /** With one, the text may be empty. */
   images?: Image[] | null;
+  /** With one, the text may be empty. */
+  documents?: Document[] | null;
+  /** Makes a resend harmless. */
   messageId?: string | null;
   /** For a prompt: the queue to join if the session is busy. */
   streamingBehavior?: StreamingBehavior | null;

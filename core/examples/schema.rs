@@ -2,7 +2,7 @@
 
 use midrun::bridge::ModelDelta;
 use midrun::model::{Request, Script};
-use midrun::protocol::{Command, Response};
+use midrun::protocol::{Operation, Response};
 use midrun::*;
 use schemars::generate::SchemaSettings;
 
@@ -13,6 +13,11 @@ macro_rules! definitions {
         generator.take_definitions(true)
     }};
 }
+
+/// Pi's protocol calls an operation a command.
+#[derive(schemars::JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Command(Operation);
 
 fn main() {
     // A field with a default is optional in what a program writes, and always there in what it reads.

@@ -339,54 +339,160 @@ class Image(TypedDict):
     mimeType: str
 
 
+class Document(TypedDict):
+    """A file for the model to read, such as a PDF."""
+
+    data: str
+    """Base64, without a `data:` prefix."""
+    mimeType: str
+    """Such as `application/pdf` or `text/csv`."""
+    name: NotRequired[str | None]
+    """The file's name, which the model is told."""
+
+
 StreamingBehavior: TypeAlias = Literal["steer", "followUp", "now"]
 
 
-class PromptCommand(TypedDict):
+class PromptOperation(TypedDict):
+    """A user's message, as it is sent."""
+
     type: Literal["prompt"]
     message: NotRequired[str]
+    """The text."""
     images: NotRequired[list[Image] | None]
+    """With one, the text may be empty."""
+    documents: NotRequired[list[Document] | None]
+    """With one, the text may be empty."""
     messageId: NotRequired[str | None]
+    """Makes a resend harmless."""
     streamingBehavior: NotRequired[StreamingBehavior | None]
     """For a prompt: the queue to join if the session is busy."""
 
 
-class SteerCommand(TypedDict):
+class UserInput(TypedDict):
+    """A user's message, as it is sent."""
+
+    message: NotRequired[str]
+    """The text."""
+    images: NotRequired[list[Image] | None]
+    """With one, the text may be empty."""
+    documents: NotRequired[list[Document] | None]
+    """With one, the text may be empty."""
+    messageId: NotRequired[str | None]
+    """Makes a resend harmless."""
+    streamingBehavior: NotRequired[StreamingBehavior | None]
+    """For a prompt: the queue to join if the session is busy."""
+
+
+class OutputRequest(TypedDict):
+    """Asks for a validated value in the outcome's `output`."""
+
+    schema: Any
+    """A JSON Schema."""
+    retries: NotRequired[int | None]
+    """How many mismatches go back to the model before the prompt fails."""
+
+
+class RunOperation(TypedDict):
+    """As `prompt`, but gives the outcome, at the settlement."""
+
+    type: Literal["run"]
+    input: UserInput
+    output: NotRequired[OutputRequest | None]
+
+
+class SteerOperation(TypedDict):
+    """A user's message, as it is sent."""
+
     type: Literal["steer"]
     message: NotRequired[str]
+    """The text."""
     images: NotRequired[list[Image] | None]
+    """With one, the text may be empty."""
+    documents: NotRequired[list[Document] | None]
+    """With one, the text may be empty."""
     messageId: NotRequired[str | None]
+    """Makes a resend harmless."""
     streamingBehavior: NotRequired[StreamingBehavior | None]
     """For a prompt: the queue to join if the session is busy."""
 
 
-class FollowUpCommand(TypedDict):
+class FollowUpOperation(TypedDict):
+    """A user's message, as it is sent."""
+
     type: Literal["follow_up"]
     message: NotRequired[str]
+    """The text."""
     images: NotRequired[list[Image] | None]
+    """With one, the text may be empty."""
+    documents: NotRequired[list[Document] | None]
+    """With one, the text may be empty."""
     messageId: NotRequired[str | None]
+    """Makes a resend harmless."""
     streamingBehavior: NotRequired[StreamingBehavior | None]
     """For a prompt: the queue to join if the session is busy."""
 
 
-class AbortCommand(TypedDict):
+class SendMessageOperation(TypedDict):
+    """Queues a notice from the program, and gives its id."""
+
+    type: Literal["send_message"]
+    text: NotRequired[str]
+    deliverAs: NotRequired[StreamingBehavior]
+    triggerTurn: NotRequired[bool]
+    """Starts a run if the session is idle and its last run was not aborted."""
+    urgent: NotRequired[bool]
+    """Goes ahead of all that is queued, and past the queue limits."""
+    customType: NotRequired[str | None]
+    """Tells the program's notices apart in the transcript. The default is `notice`."""
+
+
+class ContinueOperation(TypedDict):
+    """Runs from the transcript and the queues as they stand."""
+
+    type: Literal["continue"]
+
+
+class ResumeOperation(TypedDict):
+    """As `continue`, but gives the outcome, at the settlement."""
+
+    type: Literal["resume"]
+
+
+class SettledOperation(TypedDict):
+    """Answers when the work accepted so far has settled."""
+
+    type: Literal["settled"]
+
+
+class AbortOperation(TypedDict):
+    """Stops the run, and answers when it has ended."""
+
     type: Literal["abort"]
     queued: NotRequired[AbortMode | None]
 
 
-class InterruptCommand(TypedDict):
+class InterruptOperation(TypedDict):
+    """Clears the queues and aborts, as one step."""
+
     type: Literal["interrupt"]
 
 
-class ClearQueueCommand(TypedDict):
+class AbortRetryOperation(TypedDict):
+    """Ends the wait before a retry, and gives up."""
+
+    type: Literal["abort_retry"]
+
+
+class ClearQueueOperation(TypedDict):
+    """Empties both queues and hands their messages back."""
+
     type: Literal["clear_queue"]
 
 
-class ContinueCommand(TypedDict):
-    type: Literal["continue"]
+class EditQueuedOperation(TypedDict):
+    """Replaces the text of a queued message."""
 
-
-class EditQueuedCommand(TypedDict):
     type: Literal["edit_queued"]
     messageId: str
     message: str
@@ -395,14 +501,18 @@ class EditQueuedCommand(TypedDict):
 QueueName: TypeAlias = Literal["steering", "followUp"]
 
 
-class MoveQueuedCommand(TypedDict):
+class MoveQueuedOperation(TypedDict):
+    """Moves a queued message. Without an `index` it goes last."""
+
     type: Literal["move_queued"]
     messageId: str
     queue: QueueName
     index: NotRequired[int | None]
 
 
-class WithdrawQueuedCommand(TypedDict):
+class WithdrawQueuedOperation(TypedDict):
+    """Hands one queued message back."""
+
     type: Literal["withdraw_queued"]
     messageId: str
 
@@ -410,26 +520,36 @@ class WithdrawQueuedCommand(TypedDict):
 QueueMode: TypeAlias = Literal["one-at-a-time", "all"]
 
 
-class SetSteeringModeCommand(TypedDict):
+class SetSteeringModeOperation(TypedDict):
+    """Sets how many steers a turn takes."""
+
     type: Literal["set_steering_mode"]
     mode: QueueMode
 
 
-class SetFollowUpModeCommand(TypedDict):
+class SetFollowUpModeOperation(TypedDict):
+    """Sets how many follow-ups a turn takes."""
+
     type: Literal["set_follow_up_mode"]
     mode: QueueMode
 
 
-class CompactCommand(TypedDict):
+class CompactOperation(TypedDict):
+    """Summarizes the older messages of an idle session."""
+
     type: Literal["compact"]
     customInstructions: NotRequired[str | None]
 
 
-class NewSessionCommand(TypedDict):
+class NewSessionOperation(TypedDict):
+    """Stops the run and begins an empty conversation."""
+
     type: Literal["new_session"]
 
 
-class SetModelCommand(TypedDict):
+class SetModelOperation(TypedDict):
+    """Changes the model from the next request on. The session's own endpoint counts as a provider."""
+
     type: Literal["set_model"]
     provider: str
     modelId: str
@@ -438,76 +558,110 @@ class SetModelCommand(TypedDict):
 ThinkingLevel: TypeAlias = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
-class SetThinkingLevelCommand(TypedDict):
+class SetThinkingLevelOperation(TypedDict):
+    """Applies from the next request."""
+
     type: Literal["set_thinking_level"]
     level: ThinkingLevel
 
 
-class SetAutoCompactionCommand(TypedDict):
+class SetAutoCompactionOperation(TypedDict):
+    """Turns compaction near the end of the context window on or off."""
+
     type: Literal["set_auto_compaction"]
     enabled: bool
 
 
-class SetAutoRetryCommand(TypedDict):
+class SetAutoRetryOperation(TypedDict):
+    """Turns retries on or off."""
+
     type: Literal["set_auto_retry"]
     enabled: bool
 
 
-class AbortRetryCommand(TypedDict):
-    type: Literal["abort_retry"]
+class GetStateOperation(TypedDict):
+    """Gives the settings, and what the session is doing."""
 
-
-class GetStateCommand(TypedDict):
     type: Literal["get_state"]
 
 
-class GetMessagesCommand(TypedDict):
+class GetSnapshotOperation(TypedDict):
+    """Gives the `snapshot` event."""
+
+    type: Literal["get_snapshot"]
+
+
+class GetMessagesOperation(TypedDict):
+    """Gives the transcript, as `messages`."""
+
     type: Literal["get_messages"]
 
 
-class GetQueueCommand(TypedDict):
+class GetQueueOperation(TypedDict):
+    """Gives the queued texts and their ids."""
+
     type: Literal["get_queue"]
 
 
-class GetLastAssistantTextCommand(TypedDict):
+class GetUsageOperation(TypedDict):
+    """Gives the sum over every request of the conversation."""
+
+    type: Literal["get_usage"]
+
+
+class GetLastAssistantTextOperation(TypedDict):
+    """Gives the `text` of the last reply that has any."""
+
     type: Literal["get_last_assistant_text"]
 
 
-class GetSessionStatsCommand(TypedDict):
+class GetSessionStatsOperation(TypedDict):
+    """Gives counts of messages and tokens."""
+
     type: Literal["get_session_stats"]
 
 
-class GetCommandsCommand(TypedDict):
+class GetCommandsOperation(TypedDict):
+    """Gives the `commands`: the program's own, the templates and the skills."""
+
     type: Literal["get_commands"]
 
 
-Command: TypeAlias = (
-    PromptCommand
-    | SteerCommand
-    | FollowUpCommand
-    | AbortCommand
-    | InterruptCommand
-    | ClearQueueCommand
-    | ContinueCommand
-    | EditQueuedCommand
-    | MoveQueuedCommand
-    | WithdrawQueuedCommand
-    | SetSteeringModeCommand
-    | SetFollowUpModeCommand
-    | CompactCommand
-    | NewSessionCommand
-    | SetModelCommand
-    | SetThinkingLevelCommand
-    | SetAutoCompactionCommand
-    | SetAutoRetryCommand
-    | AbortRetryCommand
-    | GetStateCommand
-    | GetMessagesCommand
-    | GetQueueCommand
-    | GetLastAssistantTextCommand
-    | GetSessionStatsCommand
-    | GetCommandsCommand
+Operation: TypeAlias = (
+    PromptOperation
+    | RunOperation
+    | SteerOperation
+    | FollowUpOperation
+    | SendMessageOperation
+    | ContinueOperation
+    | ResumeOperation
+    | SettledOperation
+    | AbortOperation
+    | InterruptOperation
+    | AbortRetryOperation
+    | ClearQueueOperation
+    | EditQueuedOperation
+    | MoveQueuedOperation
+    | WithdrawQueuedOperation
+    | SetSteeringModeOperation
+    | SetFollowUpModeOperation
+    | CompactOperation
+    | NewSessionOperation
+    | SetModelOperation
+    | SetThinkingLevelOperation
+    | SetAutoCompactionOperation
+    | SetAutoRetryOperation
+    | GetStateOperation
+    | GetSnapshotOperation
+    | GetMessagesOperation
+    | GetQueueOperation
+    | GetUsageOperation
+    | GetLastAssistantTextOperation
+    | GetSessionStatsOperation
+    | GetCommandsOperation
 )
+
+Command: TypeAlias = Operation
 
 CommandSource: TypeAlias = Literal["prompt", "skill", "extension"]
 
@@ -563,18 +717,6 @@ class ContextUsage(TypedDict):
 
 
 Disposition: TypeAlias = Literal["started", "queued", "handled"]
-
-
-class Document(TypedDict):
-    """A file for the model to read, such as a PDF."""
-
-    data: str
-    """Base64, without a `data:` prefix."""
-    mimeType: str
-    """Such as `application/pdf` or `text/csv`."""
-    name: NotRequired[str | None]
-    """The file's name, which the model is told."""
-
 
 MaxTokensField: TypeAlias = Literal["max_tokens", "max_completion_tokens"]
 
@@ -1031,6 +1173,19 @@ class ThinkingDelta(TypedDict):
     text: str
 
 
+class SignatureDelta(TypedDict):
+    """Signs the thinking block that is open, and ends it."""
+
+    type: Literal["signature"]
+    signature: str
+
+
+class EndBlockDelta(TypedDict):
+    """Ends the text or thinking block that is open, so that the next piece opens another."""
+
+    type: Literal["endBlock"]
+
+
 class ToolCallDelta(TypedDict):
     """With a `name` it opens a call; without one, `arguments` extends the call of that `index`, or else the
     last."""
@@ -1041,6 +1196,8 @@ class ToolCallDelta(TypedDict):
     name: NotRequired[str | None]
     arguments: NotRequired[Any]
     """An object, or a piece of JSON text."""
+    signature: NotRequired[str | None]
+    """Comes back with the call in later requests."""
 
 
 class UsageDelta(TypedDict):
@@ -1051,7 +1208,7 @@ class UsageDelta(TypedDict):
     cacheWrite: NotRequired[int | None]
 
 
-ModelStop: TypeAlias = Literal["stop", "toolUse", "length"]
+ModelStop: TypeAlias = Literal["stop", "toolUse", "length", "refused"]
 
 
 class StopDelta(TypedDict):
@@ -1065,9 +1222,13 @@ class ErrorDelta(TypedDict):
     type: Literal["error"]
     message: str
     status: NotRequired[int | None]
+    retryable: NotRequired[bool | None]
+    """Outranks the status."""
 
 
-ModelDelta: TypeAlias = TextDelta | ThinkingDelta | ToolCallDelta | UsageDelta | StopDelta | ErrorDelta
+ModelDelta: TypeAlias = (
+    TextDelta | ThinkingDelta | SignatureDelta | EndBlockDelta | ToolCallDelta | UsageDelta | StopDelta | ErrorDelta
+)
 
 
 class ModelInfo(TypedDict):
@@ -1179,15 +1340,22 @@ ResponseType: TypeAlias = Literal["response"]
 
 
 class Response(TypedDict):
+    """The answer to one command."""
+
     id: NotRequired[Any]
     """The command's own, if it had one."""
     type: ResponseType
+    """Tells it from an event."""
     command: str
     """The command's type, or `parse` if it had none."""
     success: bool
+    """False when there is an `error`."""
     data: NotRequired[Any]
+    """What the command gave."""
     error: NotRequired[str | None]
+    """Why it failed, for a person."""
     code: NotRequired[ErrorCode | None]
+    """Why it failed, for a program."""
 
 
 class RetryOptions(TypedDict):
@@ -1343,14 +1511,6 @@ class ToolResultPatch(TypedDict):
     content: NotRequired[list[Content] | None]
     details: NotRequired[Any]
     isError: NotRequired[bool | None]
-
-
-class UserInput(TypedDict):
-    message: NotRequired[str]
-    images: NotRequired[list[Image] | None]
-    messageId: NotRequired[str | None]
-    streamingBehavior: NotRequired[StreamingBehavior | None]
-    """For a prompt: the queue to join if the session is busy."""
 
 
 OPTION_NAMES = frozenset(

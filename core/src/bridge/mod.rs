@@ -45,6 +45,7 @@ pub use self::host_model::{ModelDelta, ModelStop};
 pub use self::item::{Item, Notification};
 use self::link::Link;
 use self::objects::Objects;
+pub use self::operations::{Call, OnAgent, OnEvents, OnRoot, OnScript, OnSession, OnSupervisor};
 pub use self::requests::Sent;
 pub use self::tools::{HostOutput, HostTool, ToolDefinition};
 use crate::callback;
@@ -93,14 +94,15 @@ impl Bridge {
         Self { link: Link::new(wake), objects: Arc::default() }
     }
 
-    /// Runs `{"type": …}` on a target: a protocol command, or one of the operations in `operations.rs`.
+    /// Runs an operation on a target.
     ///
     /// It never waits for the model or a tool, and never panics. If it fails, the host forgets the callbacks that it
     /// passed, for which a `release` may or may not follow.
-    pub fn call(&self, target: u64, mut operation: Value, caller: &Caller) -> Result<Called> {
+    pub fn call(&self, target: u64, operation: impl Into<Call>, caller: &Caller) -> Result<Called> {
         check_process()?;
         let scopes = self.link.scopes(caller.within);
-        let origin = origin::take_from(&mut operation, &self.link);
+        let mut operation = operation.into();
+        let origin = if let Call::Json(record) = &mut operation { origin::take_from(record, &self.link) } else { None };
         let operate = || functions::with_caller(caller, origin, || self.operate(target, operation));
         let run = || callback::within(scopes, operate);
         let result = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| Err(Error::from_panic(panic)));

@@ -15,7 +15,7 @@ use super::Bridge;
 use super::functions::HostFunction;
 use super::host_model::HostModel;
 use super::objects::{self, Object};
-pub(super) use super::tools::{HostOutput, HostTool};
+use super::tools::HostTool;
 use crate::callback::{Callback, Context};
 use crate::model::{Model, ModelInfo, ModelSpec};
 use crate::session::SessionOptions;

@@ -7,7 +7,7 @@ use clap::Parser;
 
 use super::lines::BOM;
 use crate::model::ModelSpec;
-use crate::protocol::Command;
+use crate::protocol::Operation;
 use crate::session::{Paths, Session, SessionOptions};
 use crate::vocabulary::{Error, ErrorCode, Result, json};
 
@@ -49,7 +49,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
         Ok(arguments) => arguments,
         Err(usage) => return usage.print().map_or(1, |()| usage.exit_code() as u8),
     };
-    match arguments.options().and_then(Session::new).and_then(|session| super::serve(session, Command::execute)) {
+    match arguments.options().and_then(Session::new).and_then(|session| super::serve(session, Operation::execute)) {
         Ok(()) => 0,
         Err(error) => {
             eprintln!("midrun-rpc: {error} ({})", error.code);

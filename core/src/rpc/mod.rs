@@ -13,15 +13,15 @@ use tokio::task::JoinSet;
 pub use self::cli::main;
 use self::writer::Record;
 use crate::outbox::{Lane, Outbox};
-use crate::protocol::{Command, Reply, Response, respond};
+use crate::protocol::{Operation, Reply, Response, respond};
 use crate::runtime::{self, runtime};
 use crate::session::{Done, Pace, Session, Tap};
 use crate::vocabulary::{Error, ErrorCode, Result, json, size};
 
 /// Serves the session until the input ends or a signal asks to stop, then closes it. It blocks, so it belongs in `main`.
 ///
-/// `execute` is [`Command::execute`], or a function of yours around it.
-pub fn serve(session: Session, execute: impl Fn(Command, &Session) -> Result<Reply> + Send + 'static) -> Result<()> {
+/// `execute` is [`Operation::execute`], or a function of yours around it.
+pub fn serve(session: Session, execute: impl Fn(Operation, &Session) -> Result<Reply> + Send + 'static) -> Result<()> {
     let outbox = writer::start();
     let events = outbox.clone();
     let push = Box::new(move |event: &Arc<_>, bytes| events.push(Record::Event(Arc::clone(event)), bytes));
@@ -66,7 +66,7 @@ const UNREAD_BYTES: usize = 64 << 20;
 
 async fn answer(
     session: &Session,
-    execute: impl Fn(Command, &Session) -> Result<Reply>,
+    execute: impl Fn(Operation, &Session) -> Result<Reply>,
     outbox: &Arc<Outbox<Record>>,
     waiting: &mut JoinSet<()>,
 ) {
@@ -136,5 +136,5 @@ impl Signals {
 #[doc(hidden)]
 pub fn parse_commands(input: &[u8], line_bytes: usize) -> usize {
     let records = lines::Lines::new(input, line_bytes).flatten().filter_map(|line| json::parse(&line).ok());
-    records.filter_map(|record| crate::protocol::read_tagged::<Command>(record).ok()).count()
+    records.filter_map(|record| Operation::from_json(record).ok()).count()
 }

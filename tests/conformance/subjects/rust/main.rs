@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use midrun::protocol::{Command, Reply};
+use midrun::protocol::{Operation, Reply};
 use midrun::{BoundaryAnswer, BoundaryEvent, Context, InputAction, Session, Tool, ToolCallVerdict};
 use serde_json::{Map, Value, json};
 
@@ -80,28 +80,30 @@ fn add_after(event: BoundaryEvent, reply: &str, entry: &str) -> Fallible<Boundar
 }
 
 /// The kit's commands go through the methods that a Rust program would call.
-fn execute(command: Command, session: &Session) -> midrun::Result<Reply> {
+fn execute(command: Operation, session: &Session) -> midrun::Result<Reply> {
     let disposition = |disposition| Reply::now(json!({"disposition": disposition}));
     match command {
-        Command::Prompt(input) => session.submit(input.clone().into_input(), input.streaming_behavior).map(disposition),
-        Command::Steer(input) => session.steer(input.into_input()).map(disposition),
-        Command::FollowUp(input) => session.follow_up(input.into_input()).map(disposition),
-        Command::Abort { queued } => Reply::after(session.abort_with(queued.unwrap_or_default()).map(Ok)),
-        Command::Interrupt {} => session.interrupt().map(Reply::now),
-        Command::ClearQueue {} => session.clear_queue().map(Reply::now),
-        Command::Continue {} => session.resume().disposition().map(|_| Reply::now(())),
-        Command::EditQueued { message_id, message } => session.edit_queued(&message_id, &message).map(Reply::now),
-        Command::MoveQueued { message_id, queue, index } => {
+        Operation::Prompt(input) => {
+            session.submit(input.clone().into_input(), input.streaming_behavior).map(disposition)
+        }
+        Operation::Steer(input) => session.steer(input.into_input()).map(disposition),
+        Operation::FollowUp(input) => session.follow_up(input.into_input()).map(disposition),
+        Operation::Abort { queued } => Reply::after(session.abort_with(queued.unwrap_or_default()).map(Ok)),
+        Operation::Interrupt {} => session.interrupt().map(Reply::now),
+        Operation::ClearQueue {} => session.clear_queue().map(Reply::now),
+        Operation::Continue {} => session.resume().disposition().map(|_| Reply::now(())),
+        Operation::EditQueued { message_id, message } => session.edit_queued(&message_id, &message).map(Reply::now),
+        Operation::MoveQueued { message_id, queue, index } => {
             session.move_queued(&message_id, queue, index).map(Reply::now)
         }
-        Command::WithdrawQueued { message_id } => {
+        Operation::WithdrawQueued { message_id } => {
             session.withdraw_queued(&message_id).map(|input| Reply::now(json!({"text": input.text})))
         }
-        Command::SetSteeringMode { mode } => session.set_steering_mode(mode).map(Reply::now),
-        Command::SetFollowUpMode { mode } => session.set_follow_up_mode(mode).map(Reply::now),
-        Command::Compact { custom_instructions } => Reply::after(session.compact(custom_instructions)?),
-        Command::GetState {} => Ok(Reply::now(session.state())),
-        Command::GetLastAssistantText {} => Ok(Reply::now(json!({"text": session.last_assistant_text()}))),
+        Operation::SetSteeringMode { mode } => session.set_steering_mode(mode).map(Reply::now),
+        Operation::SetFollowUpMode { mode } => session.set_follow_up_mode(mode).map(Reply::now),
+        Operation::Compact { custom_instructions } => Reply::after(session.compact(custom_instructions)?),
+        Operation::GetState {} => Ok(Reply::now(session.state())),
+        Operation::GetLastAssistantText {} => Ok(Reply::now(json!({"text": session.last_assistant_text()}))),
         other => other.execute(session),
     }
 }

@@ -1,0 +1,88 @@
+//! The operations on a supervisor and on its agents.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::bridge::Bridge;
+use crate::bridge::functions::HostFunction;
+use crate::bridge::objects::Object;
+use crate::protocol::Reply;
+use crate::supervisor::{Agent, SpawnOptions, Supervisor};
+use crate::vocabulary::Result;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[schemars(tag = "type")]
+pub enum OnSupervisor {
+    /// → `{target, id}`.
+    Spawn {
+        agent: String,
+        task: String,
+        options: Option<SpawnOptions>,
+    },
+    /// → `{target, id}`.
+    GetAgent {
+        id: String,
+    },
+    GetRecords {},
+    Subscribe {
+        callback: u64,
+    },
+    /// → wait: `{unfinished}`.
+    Close {},
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[schemars(tag = "type")]
+pub enum OnAgent {
+    Steer {
+        message: String,
+    },
+    Abort {},
+    Resume {
+        message: String,
+        foreground: Option<bool>,
+    },
+    GetRecord {},
+    /// → wait: the record.
+    Result {},
+}
+
+impl Bridge {
+    pub(super) fn on_supervisor(&self, supervisor: &Supervisor, operation: OnSupervisor) -> Result<Reply> {
+        let handle = |agent: Agent| {
+            Reply::Now(json!({"id": agent.id(), "target": self.objects.add(Object::Agent(Arc::new(agent)))}))
+        };
+        Ok(match operation {
+            OnSupervisor::Spawn { agent, task, options } => {
+                handle(supervisor.spawn_with(&agent, task, options.unwrap_or_default())?)
+            }
+            OnSupervisor::GetAgent { id } => handle(supervisor.agent(&id)?),
+            OnSupervisor::GetRecords {} => Reply::now(supervisor.records()),
+            OnSupervisor::Subscribe { callback } => {
+                let watcher = HostFunction::new(&self.link, callback).watcher();
+                self.link.keep_subscription(callback, supervisor.watch(watcher)?);
+                Reply::now(())
+            }
+            OnSupervisor::Close {} => Reply::after(supervisor.close().map(Ok))?,
+        })
+    }
+}
+
+pub(super) fn on_agent(agent: &Agent, operation: OnAgent) -> Result<Reply> {
+    match operation {
+        OnAgent::Steer { message } => agent.steer(message).map(Reply::now),
+        OnAgent::Abort {} => {
+            agent.abort();
+            Ok(Reply::now(()))
+        }
+        OnAgent::Resume { message, foreground } => agent.resume_with(message, foreground == Some(true)).map(Reply::now),
+        OnAgent::GetRecord {} => Ok(Reply::now(agent.record())),
+        OnAgent::Result {} => Reply::after(agent.result()),
+    }
+}

@@ -1,0 +1,104 @@
+//! The operations on a session that pass a host's function or name its objects. All others are an [`Operation`].
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::bridge::functions::{HostFunction, caller_origin};
+use crate::bridge::objects::Object;
+use crate::bridge::{Bridge, HostOutput, HostTool};
+use crate::protocol::{Operation, Reply, UserInput, read_tagged};
+use crate::session::{Hook, PromptOptions, Session};
+use crate::vocabulary::{ErrorCode, Input, Result};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[schemars(tag = "type")]
+pub enum OnSession {
+    /// [`Operation::Run`], with an `output` that may have a function.
+    Run {
+        input: UserInput,
+        output: Option<HostOutput>,
+    },
+    /// → wait: `{unfinishedHandlers}`.
+    Close {},
+    /// → wait: the response, also for a refusal.
+    Request {
+        command: Value,
+    },
+    /// A listener with `wait` gets each event as a request, and the others as `events` items.
+    Subscribe {
+        callback: u64,
+        wait: Option<bool>,
+        snapshot: Option<bool>,
+    },
+    On {
+        hook: Hook,
+        callback: u64,
+    },
+    /// The function's input is the text after the name.
+    RegisterCommand {
+        name: String,
+        description: Option<String>,
+        callback: u64,
+    },
+    AddTool {
+        tool: HostTool,
+    },
+    /// → the model's description.
+    UseModel {
+        model: Value,
+    },
+    /// → the target of an event stream.
+    Events {},
+}
+
+impl OnSession {
+    /// The name alone decides, so that a large message is not copied to be tried twice.
+    pub(super) fn covers(record: &Value) -> bool {
+        let by_name = read_tagged::<Self>(json!({"type": record["type"]}));
+        !by_name.is_err_and(|error| error.code == ErrorCode::UnknownCommand)
+    }
+}
+
+impl Bridge {
+    pub(super) fn execute(&self, session: &Session, operation: Operation) -> Result<Reply> {
+        operation.execute(session)
+    }
+
+    pub(super) fn on_session(&self, session: &Session, operation: OnSession) -> Result<Reply> {
+        let keep = |callback, subscription| {
+            self.link.keep_subscription(callback, subscription);
+            Reply::now(())
+        };
+        Ok(match operation {
+            OnSession::Run { input, output } => {
+                let output = output.map(|output| self.output(output)).transpose()?;
+                let options = PromptOptions { streaming_behavior: input.streaming_behavior, output };
+                Reply::run(session.prompt_with(Input { origin: caller_origin(), ..input.into_input() }, options))?
+            }
+            OnSession::Close {} => Reply::after(session.close().map(Ok))?,
+            OnSession::Request { command } => Reply::after(session.request(command).map(Ok))?,
+            OnSession::Subscribe { callback, wait: Some(true), snapshot } => {
+                keep(callback, session.subscribe_awaited(self.function(callback), snapshot == Some(true))?)
+            }
+            OnSession::Subscribe { callback, snapshot, .. } => {
+                let tap = HostFunction::new(&self.link, callback).tap();
+                keep(callback, session.add_tap(tap, snapshot == Some(true), Arc::default())?)
+            }
+            OnSession::On { hook, callback } => keep(callback, session.on(hook, self.function(callback))?),
+            OnSession::RegisterCommand { name, description, callback } => {
+                keep(callback, session.add_command(&name, description.as_deref(), self.function(callback))?)
+            }
+            OnSession::AddTool { tool } => session.add_tool(self.tool(tool)?).map(Reply::now)?,
+            OnSession::UseModel { model } => Reply::now(session.set_model(self.model(model)?)?),
+            OnSession::Events {} => {
+                Reply::now(self.objects.add(Object::Events(Arc::new(Mutex::new(session.events()?)))))
+            }
+        })
+    }
+}
