@@ -112,10 +112,15 @@ impl Bridge {
 
     /// [`Self::call`] in JSON. It gives `{"value", "ticket"?, "busy"}` or `{"error": {"code", "message"}, "busy"}`.
     pub fn call_json(&self, target: u64, operation: &[u8], caller: &Caller) -> String {
+        to_json(&self.call_enveloped(target, operation, caller))
+    }
+
+    /// [`Self::call_json`], for a host that writes the answer's JSON its own way.
+    pub fn call_enveloped(&self, target: u64, operation: &[u8], caller: &Caller) -> impl Serialize + use<> {
         let parsed = parse(operation).map_err(|why| Error::new(ErrorCode::InvalidInput, why));
         let result = parsed.and_then(|operation| self.call(target, operation, caller));
         let (called, error) = result.map_or_else(|error| (None, Some(error)), |called| (Some(called), None));
-        to_json(&Envelope { called, error, busy: self.is_busy() })
+        Envelope { called, error, busy: self.is_busy() }
     }
 
     pub fn take(&self) -> Vec<Item> {
