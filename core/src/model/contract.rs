@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Secrets;
 use crate::vocabulary::{Error, ErrorCode, Message, Origin, ThinkingLevel, Usage};
 
 /// Anything that can answer a conversation. One model may serve many sessions at once.
@@ -21,9 +22,9 @@ pub trait Model: Send + Sync + 'static {
     /// for too long, and a failure after the stop is ignored.
     fn stream(&self, request: &Request, memo: &mut Memo) -> Deltas;
 
-    /// Takes the model's credentials out of a text, such as a tool's exception.
+    /// Takes the model's credentials, and the password of any URL, out of a text such as a tool's exception.
     fn redact(&self, text: String) -> String {
-        text
+        Secrets::default().redact(text)
     }
 
     /// Whether the usage that it reports has a cost, which a budget in dollars needs.

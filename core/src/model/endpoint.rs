@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::Supplier;
 use crate::vocabulary::{Cost, Error, ErrorCode, Result, Usage};
+
+pub(super) const EXAMPLE: &str = "openai/gpt-6.2-sol";
 
 /// A model behind an HTTP API. It needs `id`, and either a preset as `provider`, or `api` and `baseUrl`.
 #[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -19,9 +22,15 @@ pub struct Endpoint {
     pub api: Option<Api>,
     pub base_url: Option<String>,
     pub api_key: Option<String>,
+    /// Gives the key anew for each request, in place of `api_key`.
+    #[serde(skip)]
+    pub api_key_from: Option<Supplier>,
     /// Sent with each request, in place of midrun's own of the same name.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
+    /// Gives headers anew for each request. They outrank `headers`.
+    #[serde(skip)]
+    pub headers_from: Option<Supplier>,
     /// In tokens. Without it, compaction waits for the provider's overflow error.
     pub context_window: Option<u64>,
     /// The most tokens of one reply, thinking included.
@@ -91,10 +100,31 @@ impl Endpoint {
 
     pub(super) fn from_name(name: &str) -> Result<Self> {
         let (provider, id) = name.split_once('/').ok_or_else(|| {
-            let message = format!("the model {name:?} must be written \"provider/id\", such as \"openai/gpt-5\"");
+            let message = format!("the model {name:?} must be written \"provider/id\", such as {EXAMPLE:?}");
             Error::new(ErrorCode::InvalidOptions, message)
         })?;
         Ok(Self { provider: Some(provider.into()), id: id.into(), ..Self::default() })
+    }
+
+    /// Another model at the same address, with the same key. What describes or tunes this model stays behind.
+    pub(super) fn with_other_model(&self, id: &str) -> Self {
+        if id == self.id {
+            return self.clone();
+        }
+        let Self { provider, api, base_url, api_key, api_key_from, headers, headers_from, .. } = self.clone();
+        Self {
+            id: id.into(),
+            provider,
+            api,
+            base_url,
+            api_key,
+            api_key_from,
+            headers,
+            headers_from,
+            max_tokens_field: self.max_tokens_field,
+            prompt_cache: self.prompt_cache,
+            ..Self::default()
+        }
     }
 
     /// The provider that replies are credited to.

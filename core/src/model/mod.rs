@@ -2,7 +2,9 @@
 
 mod anthropic;
 mod contract;
+mod credentials;
 mod endpoint;
+mod environment;
 mod failure;
 #[doc(hidden)]
 pub mod fuzzing;
@@ -16,10 +18,13 @@ mod target;
 mod wire;
 
 pub use contract::{Delta, Deltas, Failure, Memo, Model, ModelInfo, Request, Stop, ToolChoice, ToolSpec};
+pub use credentials::Supplier;
 pub use endpoint::{Api, Endpoint, MaxTokensField, Prices, PromptCache, ThinkingMode};
+pub use environment::Environment;
 pub(crate) use failure::classify;
 pub use script::{Script, ScriptedCall, ScriptedReply, ScriptedStop, ScriptedUsage};
 pub use scripted::ScriptedModel;
 pub(crate) use secrets::Secrets;
 pub use spec::ModelSpec;
 pub(crate) use wire::client_for;
+pub use wire::trust_certificates_in;

@@ -10,13 +10,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::anthropic::Anthropic;
+use super::endpoint::EXAMPLE;
+use super::environment::MODEL_VARIABLE;
 use super::openai::OpenAi;
-use super::target::{Environment, Target, process_environment};
+use super::target::Target;
 use super::wire::Adapter;
-use super::{Api, Endpoint, Model, Script, ScriptedModel};
+use super::{Api, Endpoint, Environment, Model, Script, ScriptedModel};
 use crate::vocabulary::{Error, ErrorCode, Result, json};
-
-const VARIABLE: &str = "MIDRUN_MODEL";
 
 #[derive(Clone)]
 pub enum ModelSpec {
@@ -25,51 +25,74 @@ pub enum ModelSpec {
     Endpoint(Box<Endpoint>),
     Scripted(ScriptedModel),
     Custom(Arc<dyn Model>),
+    /// See [`ModelSpec::within`].
+    Within(Option<Box<Self>>, Environment),
 }
 
 impl ModelSpec {
     /// Checks the description and finds the key. `None` stands for `MIDRUN_MODEL`. Nothing is opened or started.
     pub fn resolve(spec: Option<&Self>) -> Result<Arc<dyn Model>> {
+        Self::resolve_in(spec, &Environment::default())
+    }
+
+    fn resolve_in(spec: Option<&Self>, environment: &Environment) -> Result<Arc<dyn Model>> {
         match spec {
-            None => Self::resolve(Some(&Self::from_env()?)),
-            Some(Self::Name(name)) => adapter(&Endpoint::from_name(name)?),
-            Some(Self::Endpoint(endpoint)) => adapter(endpoint),
+            None => Self::resolve_in(Some(&Self::from_variable(environment)?), environment),
+            Some(Self::Name(name)) => adapter(&Endpoint::from_name(name)?, environment),
+            Some(Self::Endpoint(endpoint)) => adapter(endpoint, environment),
             Some(Self::Scripted(model)) => Ok(Arc::new(model.clone())),
             Some(Self::Custom(model)) => Ok(model.clone()),
+            Some(Self::Within(spec, own)) => Self::resolve_in(spec.as_deref(), own),
+        }
+    }
+
+    /// That model, or for `None` the one in `MIDRUN_MODEL`, reading these variables and none of the process's.
+    pub fn within(spec: Option<Self>, environment: Environment) -> Self {
+        Self::Within(spec.map(Box::new), environment)
+    }
+
+    /// `other`, reading the variables that this model reads unless it has its own.
+    pub fn beside(&self, other: Self) -> Self {
+        match (self, other) {
+            (_, other @ Self::Within(..)) => other,
+            (Self::Within(_, environment), other) => Self::within(Some(other), environment.clone()),
+            (_, other) => other,
         }
     }
 
     /// Reads `MIDRUN_MODEL`: a name, or the JSON of an endpoint or a script.
     pub fn from_env() -> Result<Self> {
-        Self::from_variable(&process_environment)
+        Self::from_variable(&Environment::default())
     }
 
-    fn from_variable(environment: Environment) -> Result<Self> {
+    fn from_variable(environment: &Environment) -> Result<Self> {
         let invalid = |message| Error::new(ErrorCode::InvalidOptions, message);
-        match environment(VARIABLE) {
+        match environment.get(MODEL_VARIABLE) {
             None => {
-                Err(invalid(format!("no model: pass the option model, such as \"openai/gpt-5\", or set {VARIABLE}")))
+                Err(invalid(format!("no model: pass the option model, such as {EXAMPLE:?}, or set {MODEL_VARIABLE}")))
             }
             Some(text) if text.starts_with('{') => {
-                json::parse(text.as_bytes()).map_err(|fault| invalid(format!("{VARIABLE}: {fault}")))
+                json::parse(text.as_bytes()).map_err(|fault| invalid(format!("{MODEL_VARIABLE}: {fault}")))
             }
             Some(name) => Ok(Self::Name(name)),
         }
     }
 
-    /// Another model: on the same endpoint if `provider` is this one's own, and otherwise on that preset.
+    /// Another model: at the same address if `provider` is this one's own, and otherwise on that preset.
     pub fn switched(&self, provider: &str, id: &str) -> Self {
+        let named = || Self::Name(format!("{provider}/{id}"));
         match self {
-            Self::Endpoint(endpoint) if endpoint.label() == provider => {
-                Endpoint { id: id.into(), ..Endpoint::clone(endpoint) }.into()
-            }
-            _ => Self::Name(format!("{provider}/{id}")),
+            Self::Endpoint(endpoint) if endpoint.label() == provider => endpoint.with_other_model(id).into(),
+            Self::Within(Some(spec), _) => self.beside(spec.switched(provider, id)),
+            Self::Within(None, environment) => self
+                .beside(Self::from_variable(environment).map_or_else(|_| named(), |spec| spec.switched(provider, id))),
+            _ => named(),
         }
     }
 }
 
-fn adapter(endpoint: &Endpoint) -> Result<Arc<dyn Model>> {
-    let target = Target::new(endpoint, &process_environment)?;
+fn adapter(endpoint: &Endpoint, environment: &Environment) -> Result<Arc<dyn Model>> {
+    let target = Target::new(endpoint, environment)?;
     Ok(match target.api {
         Api::OpenAiCompletions => Arc::new(Adapter::<OpenAi>::new(target)),
         Api::AnthropicMessages => Arc::new(Adapter::<Anthropic>::new(target)),
@@ -113,6 +136,7 @@ impl fmt::Debug for ModelSpec {
             Self::Endpoint(endpoint) => endpoint.fmt(formatter),
             Self::Scripted(model) => model.fmt(formatter),
             Self::Custom(model) => formatter.debug_tuple("Custom").field(&model.info().id).finish(),
+            Self::Within(spec, _) => formatter.debug_tuple("Within").field(spec).finish(),
         }
     }
 }

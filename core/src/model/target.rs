@@ -1,27 +1,19 @@
 //! An endpoint after checking: its URL, headers and settings, prepared once for all requests.
 
 use reqwest::Url;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use serde_json::{Map, Value};
 
-use super::presets::{ANTHROPIC_TOKEN, COMPATIBLE, PRESETS, Preset, Quirks};
+use super::credentials::Credentials;
+use super::presets::{COMPATIBLE, PRESETS, Preset, Quirks};
 use super::secrets::Secrets;
-use super::{Api, Endpoint, ModelInfo, Prices, PromptCache, ThinkingMode};
+use super::{Api, Endpoint, Environment, ModelInfo, Prices, PromptCache, ThinkingMode};
 use crate::vocabulary::{Error, ErrorCode, Result};
-
-/// Gives a variable's trimmed value, unless that is empty.
-pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-pub(super) fn process_environment(name: &str) -> Option<String> {
-    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
-}
 
 pub(super) struct Target {
     pub api: Api,
     pub info: ModelInfo,
     pub url: Url,
-    pub headers: HeaderMap,
-    pub secrets: Secrets,
+    pub credentials: Credentials,
     pub quirks: Quirks,
     pub temperature: Option<f64>,
     pub extra_body: Map<String, Value>,
@@ -32,7 +24,7 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub fn new(endpoint: &Endpoint, environment: Environment) -> Result<Self> {
+    pub fn new(endpoint: &Endpoint, environment: &Environment) -> Result<Self> {
         check_settings(endpoint)?;
         let Location { api, base_url, preset, at_home } = locate(endpoint, environment)?;
         let mut url = parse_base(&base_url)?;
@@ -52,7 +44,7 @@ impl Target {
 
         let mut secrets = Secrets::default();
         secrets.add_query(&url);
-        let headers = headers(endpoint, api, preset.filter(|_| at_home), environment, &mut secrets)?;
+        let credentials = Credentials::new(endpoint, api, preset.filter(|_| at_home), environment, secrets)?;
         let mut quirks = preset.map_or(COMPATIBLE, |preset| preset.quirks);
         quirks.max_tokens_field = endpoint.max_tokens_field.unwrap_or(quirks.max_tokens_field);
         // Mistral's chat templates check ids wherever its models are served.
@@ -64,8 +56,7 @@ impl Target {
             api,
             info,
             url,
-            headers,
-            secrets,
+            credentials,
             quirks,
             temperature: endpoint.temperature,
             extra_body: endpoint.extra_body.clone(),
@@ -116,7 +107,7 @@ struct Location {
     at_home: bool,
 }
 
-fn locate(endpoint: &Endpoint, environment: Environment) -> Result<Location> {
+fn locate(endpoint: &Endpoint, environment: &Environment) -> Result<Location> {
     let given_url = endpoint.base_url.as_deref().map(str::trim);
     if let (Some(api), Some(base_url)) = (endpoint.api, given_url) {
         let preset = PRESETS.iter().find(|preset| preset.api == api && preset.is_at(base_url));
@@ -127,7 +118,7 @@ fn locate(endpoint: &Endpoint, environment: Environment) -> Result<Location> {
     if endpoint.api.is_some_and(|api| api != preset.api) {
         return Err(invalid(format!("{name} speaks {}: another model.api needs a baseUrl", preset.api.name())));
     }
-    let base_url = given_url.map(String::from).or_else(|| environment(preset.base_url_variable?));
+    let base_url = given_url.map(String::from).or_else(|| environment.get(preset.base_url_variable?));
     Ok(Location {
         api: preset.api,
         base_url: base_url.unwrap_or_else(|| preset.base_url.into()),
@@ -149,69 +140,24 @@ fn parse_base(base_url: &str) -> Result<Url> {
     Ok(url)
 }
 
-fn headers(
-    endpoint: &Endpoint,
-    api: Api,
-    home: Option<&Preset>,
-    environment: Environment,
-    secrets: &mut Secrets,
-) -> Result<HeaderMap> {
-    let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(USER_AGENT, HeaderValue::from_static(concat!("midrun/", env!("CARGO_PKG_VERSION"))));
-    if api == Api::AnthropicMessages {
-        // Later versions refuse `temperature`, and compatible servers know this one.
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-    }
-    let mut set = |name: &str, value: &str, source: &str| {
-        let name = HeaderName::try_from(name).map_err(|_| invalid(format!("{source} has a name that HTTP forbids")))?;
-        let mut header = HeaderValue::from_str(value.trim())
-            .map_err(|_| invalid(format!("{source} has a character that the header {name} cannot carry")))?;
-        header.set_sensitive(secrets.add_header(name.as_str(), value.trim()));
-        headers.insert(name, header);
-        Ok::<(), Error>(())
-    };
-    if let Some((source, key)) = key(endpoint, home, environment)? {
-        match api {
-            Api::AnthropicMessages if source != ANTHROPIC_TOKEN => set("x-api-key", &key, source)?,
-            _ => set(AUTHORIZATION.as_str(), &format!("Bearer {key}"), source)?,
-        }
-    }
-    for (name, variable) in home.map_or(&[][..], |preset| preset.header_variables) {
-        if let Some(value) = environment(variable) {
-            set(name, &value, variable)?;
-        }
-    }
-    for (name, value) in &endpoint.headers {
-        set(name, value, "model.headers")?;
-    }
-    Ok(headers)
-}
-
-/// The key, after the name of the place that it came from.
-fn key(endpoint: &Endpoint, home: Option<&Preset>, environment: Environment) -> Result<Option<(&'static str, String)>> {
-    if let Some(key) = endpoint.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty()) {
-        return Ok(Some(("model.apiKey", key.into())));
-    }
-    let is_credential = |name: &String| ["authorization", "x-api-key"].iter().any(|own| name.eq_ignore_ascii_case(own));
-    let Some(preset) = home.filter(|_| !endpoint.headers.keys().any(is_credential)) else { return Ok(None) };
-    let found = preset.key_variables.iter().find_map(|&variable| Some((variable, environment(variable)?)));
-    if found.is_none() && preset.needs_key {
-        let message = format!("no key for {}: set {}, or pass apiKey", preset.name, preset.key_variables.join(" or "));
-        return Err(Error::new(ErrorCode::MissingKey, message));
-    }
-    Ok(found)
-}
-
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+    use reqwest::header::{AUTHORIZATION, HeaderMap};
     use serde_json::json;
 
     use super::*;
+    use crate::model::presets::ANTHROPIC_TOKEN;
+
+    impl Target {
+        fn headers(&self) -> HeaderMap {
+            self.credentials.headers(|| unreachable!("there is no function")).now_or_never().unwrap().unwrap()
+        }
+    }
 
     /// Builds a target without sending anything. Each variable that is set has its own name as its value.
     fn target(endpoint: Value, set: &[&str]) -> Result<Target> {
-        Target::new(&serde_json::from_value(endpoint).unwrap(), &|name| set.contains(&name).then(|| name.into()))
+        Target::new(&serde_json::from_value(endpoint).unwrap(), &set.iter().map(|name| (*name, *name)).collect())
     }
 
     #[test]
@@ -233,12 +179,12 @@ mod tests {
             let endpoint = json!({"provider": name, "id": "m"});
             let found = target(endpoint.clone(), &[variable]).unwrap();
             assert_eq!(found.url.as_str(), url);
-            assert_eq!(found.headers[AUTHORIZATION], format!("Bearer {variable}"));
+            assert_eq!(found.headers()[AUTHORIZATION], format!("Bearer {variable}"));
             let error = target(endpoint, &[]).err().unwrap();
             assert!(error.code == ErrorCode::MissingKey && error.message.contains(variable));
         }
         for name in ["ollama", "llama.cpp"] {
-            assert!(!target(json!({"provider": name, "id": "m"}), &[]).unwrap().headers.contains_key(AUTHORIZATION));
+            assert!(!target(json!({"provider": name, "id": "m"}), &[]).unwrap().headers().contains_key(AUTHORIZATION));
         }
     }
 
@@ -252,7 +198,7 @@ mod tests {
             (json!({"id": "m", "provider": "openai", "api": "openai-completions", "baseUrl": other}), false),
             (json!({"id": "m", "provider": "ollama"}), false),
         ] {
-            let headers = target(endpoint, &["OPENAI_API_KEY", "OPENAI_ORG_ID"]).unwrap().headers;
+            let headers = target(endpoint, &["OPENAI_API_KEY", "OPENAI_ORG_ID"]).unwrap().headers();
             assert_eq!(
                 [AUTHORIZATION.as_str(), "openai-organization"].map(|name| headers.contains_key(name)),
                 [sent; 2]
@@ -264,11 +210,13 @@ mod tests {
     fn a_given_key_or_header_outranks_the_variables() {
         let key = |mut endpoint: Value| {
             endpoint["provider"] = "anthropic".into();
-            let headers = target(endpoint, &["ANTHROPIC_API_KEY", ANTHROPIC_TOKEN]).unwrap().headers;
+            let headers = target(endpoint, &["ANTHROPIC_API_KEY", ANTHROPIC_TOKEN]).unwrap().headers();
             headers.get("x-api-key").map(|key| key.to_str().unwrap().to_owned())
         };
         assert_eq!(key(json!({"id": "m"})).unwrap(), "ANTHROPIC_API_KEY");
         assert_eq!(key(json!({"id": "m", "apiKey": " own\n"})).unwrap(), "own");
         assert_eq!(key(json!({"id": "m", "headers": {"Authorization": "Bearer own"}})), None);
+        let blank = target(json!({"provider": "openai", "id": "m", "apiKey": " "}), &["OPENAI_API_KEY"]);
+        assert_eq!(blank.err().unwrap().code, ErrorCode::MissingKey);
     }
 }

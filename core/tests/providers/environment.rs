@@ -15,6 +15,7 @@ use crate::support::*;
 #[tokio::test]
 #[ignore = "the child process of the other tests here"]
 async fn child() {
+    std::env::var_os("EXTRA_ROOTS").into_iter().for_each(midrun::model::trust_certificates_in);
     let outcome = match ModelSpec::resolve(None) {
         Ok(model) => match ask(&*model).await {
             (deltas, None) => text_of(&deltas),
@@ -95,4 +96,7 @@ fn https_works_with_a_trusted_certificate_and_with_no_other() {
     assert!(refused.starts_with("connection, transient false") && refused.contains("certificate"), "{refused}");
     assert!(server.received().is_empty());
     assert_eq!(outcome(&[("MIDRUN_MODEL", &model), ("SSL_CERT_FILE", &own)]), "hello");
+    for (system, extra) in [(&other, &*own), (&own, &*other), (&own, "no-such-file")] {
+        assert_eq!(outcome(&[("MIDRUN_MODEL", &model), ("SSL_CERT_FILE", system), ("EXTRA_ROOTS", extra)]), "hello");
+    }
 }

@@ -2,6 +2,7 @@
 
 mod anthropic_requests;
 mod connections;
+mod credentials;
 #[cfg(target_os = "linux")]
 mod environment;
 mod failures;

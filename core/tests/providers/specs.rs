@@ -65,6 +65,18 @@ fn switching_stays_on_the_endpoint_only_for_its_own_provider() {
 }
 
 #[test]
+fn another_model_inherits_nothing_that_describes_this_one() {
+    let large = json!({"provider": "mine", "contextWindow": 9000, "maxTokens": 900, "cost": {"input": 3, "output": 9},
+        "temperature": 1, "extraBody": {"top_k": 1}, "images": false, "thinkingMode": "budget", "apiKey": KEY});
+    let spec: ModelSpec = serde_json::from_value(endpoint(large.clone())).unwrap();
+    let bare = json!({"provider": "mine", "id": "small", "apiKey": KEY});
+    for (id, expected) in [("small", bare), ("m", large)] {
+        let ModelSpec::Endpoint(switched) = spec.switched("mine", id) else { panic!("no endpoint") };
+        assert_eq!(*switched, serde_json::from_value(endpoint(expected)).unwrap());
+    }
+}
+
+#[test]
 fn the_schema_takes_what_the_parser_takes() {
     let schema = jsonschema::validator_for(schemars::schema_for!(ModelSpec).as_value()).unwrap();
     let script = json!({"replies": ["a", {"toolCalls": [{"name": "f"}], "usage": {"input": 1}}]});

@@ -1,13 +1,16 @@
 //! The process's HTTP clients, each built at its first use. All sessions share their connections.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 use reqwest::{Client, Url, redirect};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
+use rustls_platform_verifier::Verifier;
 
 use crate::vocabulary::{Error, ErrorCode, Result};
 
@@ -15,6 +18,22 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Indexed by whether the URL is https, then by whether it is on this machine.
 static CLIENTS: [[OnceCell<Client>; 2]; 2] = [const { [const { OnceCell::new() }; 2] }; 2];
+
+static EXTRA_ROOTS_FILE: OnceCell<PathBuf> = OnceCell::new();
+
+/// Trusts the certificates of a PEM file beside the system's, for models and MCP servers alike.
+///
+/// Only the first call counts, and it must come before the process's first HTTPS request, which reads the file. As with
+/// `NODE_EXTRA_CA_CERTS` in Node, what cannot be read adds nothing.
+pub fn trust_certificates_in(file: impl Into<PathBuf>) {
+    EXTRA_ROOTS_FILE.get_or_init(|| file.into());
+}
+
+fn extra_roots() -> Vec<CertificateDer<'static>> {
+    let file = EXTRA_ROOTS_FILE.get().and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
+    let roots = CertificateDer::pem_slice_iter(&file).flatten();
+    roots.filter(|root| RootCertStore::empty().add(root.clone()).is_ok()).collect()
+}
 
 pub(crate) fn client_for(url: &Url) -> Result<&'static Client> {
     let (secure, local) = (url.scheme() == "https", is_loopback(url));
@@ -35,9 +54,10 @@ pub(crate) fn client_for(url: &Url) -> Result<&'static Client> {
 fn tls(with_roots: bool) -> Result<ClientConfig, rustls::Error> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is far quicker to build than aws-lc")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
     let builder = if with_roots {
-        builder.with_platform_verifier()?
+        let verifier = Verifier::new_with_extra_roots(extra_roots(), provider)?;
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
     } else {
         builder.with_root_certificates(RootCertStore::empty())
     };

@@ -17,11 +17,11 @@ pub(super) const ERROR_BODY_BYTES: usize = 64 * 1024;
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(2);
 const MESSAGE_BYTES: usize = 2000;
 
-pub(super) async fn send(target: &Target, body: Bytes) -> Result<Response, Failure> {
+pub(super) async fn send(target: &Target, headers: &HeaderMap, body: Bytes) -> Result<Response, Failure> {
     let client = client_for(&target.url)?;
     let attempt = || {
         let mut request = reqwest::Request::new(Method::POST, target.url.clone());
-        *request.headers_mut() = target.headers.clone();
+        *request.headers_mut() = headers.clone();
         *request.body_mut() = Some(body.clone().into());
         client.execute(request)
     };
@@ -43,9 +43,14 @@ pub(super) async fn send(target: &Target, body: Bytes) -> Result<Response, Failu
     }
 }
 
-/// Says which server did `what`, hides secrets, and bounds the length. Every failure leaves through here.
+/// A failure that came before anything was sent, without secrets.
+pub(super) fn hidden(target: &Target, error: Error) -> Failure {
+    Error::new(error.code, target.credentials.secrets().redact(error.message)).into()
+}
+
+/// Says which server did `what`, hides secrets, and bounds the length.
 pub(super) fn presentable(target: &Target, what: &str, mut failure: Failure) -> Failure {
-    let mut cause = target.secrets.redact(failure.error.message);
+    let mut cause = target.credentials.secrets().redact(failure.error.message);
     if cause.len() > MESSAGE_BYTES {
         cause.truncate(cause.floor_char_boundary(MESSAGE_BYTES));
         cause.push('…');

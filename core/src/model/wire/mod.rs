@@ -14,9 +14,11 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryFutureExt};
 use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
 
 pub(super) use body::{Context, Json, visible};
 pub(crate) use client::client_for;
+pub use client::trust_certificates_in;
 pub(super) use decoder::{Decoder, decode, parse_event, unreadable};
 pub(super) use names::{StableHash, call_id, call_name};
 pub(super) use sse::too_large;
@@ -25,6 +27,7 @@ use self::body::Body;
 use self::reading::Reading;
 use super::target::Target;
 use super::{Delta, Deltas, Failure, Memo, Model, ModelInfo, Request};
+use crate::callback;
 use crate::vocabulary::{AssistantMessage, Message};
 
 /// How one API spells a request.
@@ -103,14 +106,26 @@ impl<D: Dialect> Model for Adapter<D> {
         &self.target.info
     }
 
+    fn redact(&self, text: String) -> String {
+        self.target.credentials.secrets().redact(text)
+    }
+
+    fn has_prices(&self) -> bool {
+        self.target.prices.is_some()
+    }
+
     fn stream(&self, request: &Request, memo: &mut Memo) -> Deltas {
         let earlier = memo.take().and_then(|memo| memo.downcast::<Body>().ok());
         let body = Body::write::<D>(earlier, &self.target, request);
         let (target, bytes) = (self.target.clone(), body.bytes());
         let decoder = Decoder::<D::Parser>::new(body.signature_scope().into(), request.stream_event_bytes);
         *memo = Some(body);
+        let (session, origin) = (request.session_serial, request.origin.clone());
         let reply = async move {
-            let response = exchange::send(&target, bytes).await?;
+            let context = || callback::Context::new(session, CancellationToken::new()).with_origin(origin.clone());
+            let headers =
+                target.credentials.headers(context).await.map_err(|error| exchange::hidden(&target, error))?;
+            let response = exchange::send(&target, &headers, bytes).await?;
             Ok(Reading::new(target, response, decoder))
         };
         reply.try_flatten_stream().boxed()
