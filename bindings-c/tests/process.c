@@ -124,6 +124,28 @@ TEST(a_forked_child_gets_an_error) {
     midrun_session_free(session);
 }
 
+static char file_options[256];
+static int started[2], ended[2];
+
+static void open_a_file_and_leave_a_fork_behind(void) {
+    session = open_session(STR(file_options));
+    if (fork() == 0) {
+        char byte = 0;
+        close(ended[1]);
+        CHECK(write(started[1], &byte, 1) == 1 && read(ended[0], &byte, 1) == 0);
+    }
+    execlp("true", "true", (char *)NULL);
+}
+
+TEST(a_files_lock_ends_with_its_owner_though_a_fork_lives_on) {
+    char path[] = "/tmp/midrun-XXXXXX", byte;
+    CHECK(close(mkstemp(path)) == 0 && pipe(started) == 0 && pipe(ended) == 0);
+    snprintf(file_options, sizeof file_options, JSON({"model": {"replies": []}, "sessionFile": "%s"}).data, path);
+    CHECK(passes_apart(open_a_file_and_leave_a_fork_behind) && read(started[0], &byte, 1) == 1);
+    midrun_session_free(open_session(STR(file_options)));
+    unlink(path);
+}
+
 static counter deltas, destroyed;
 
 static void stream(void) {

@@ -12,4 +12,10 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// For `os.register_at_fork`.
+    #[pyo3::pyfunction]
+    fn after_fork_in_child() {
+        midrun::after_fork_in_child();
+    }
 }

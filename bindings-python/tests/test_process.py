@@ -107,3 +107,46 @@ def test_fork(before, in_child):
                 print(error.code, "spawn" in str(error))
     """
     assert run_program(program) == f"{in_child}\n0 one\n"
+
+
+@posix
+def test_a_forked_child_cannot_write_to_its_parents_file(tmp_path):
+    program = f"""
+        options = dict(model=midrun.ScriptedModel([]), session_file={str(tmp_path / "session.jsonl")!r})
+        session = midrun.Session(**options)
+        if os.fork() == 0:
+            own = open({str(tmp_path / "own")!r}, "w")  # may get the number that the session file had
+            for attempt in (lambda: session.steer("child"), lambda: midrun.Session(**options)):
+                try:
+                    attempt()
+                except midrun.MidrunError as error:
+                    print(error.code, "after the fork" in str(error), flush=True)
+            del session
+            os.fstat(own.fileno())
+            os._exit(0)
+        assert os.wait()[1] == 0
+        session.steer("parent")
+        session.close().wait()
+        print(midrun.Session(**options).queue["steering"])
+    """
+    assert run_program(program) == "store True\nfile_in_use False\n['parent']\n"
+
+
+@posix
+def test_a_files_lock_ends_with_its_owner_though_a_fork_lives_on(tmp_path):
+    program = f"""
+        options = dict(model=midrun.ScriptedModel([]), session_file={str(tmp_path / "session.jsonl")!r})
+        (started, starting), (ended, ending) = os.pipe(), os.pipe()
+        if os.fork() == 0:
+            session = midrun.Session(**options)
+            session.steer("kept")
+            if os.fork() == 0:
+                os.close(ending)
+                os.write(starting, b".")
+                os.read(ended, 1)
+            os._exit(0)
+        os.wait()
+        os.read(started, 1)
+        print(midrun.Session(**options).queue["steering"])
+    """
+    assert run_program(program) == "['kept']\n"

@@ -13,7 +13,7 @@ use super::dispatch::Schedule;
 use super::function::Function;
 use super::owner::{Count, Hold, Owner};
 use super::promise::Promise;
-use super::{call, scope};
+use super::{call, fork, scope};
 
 /// A supervisor shares its host with its children and with the sessions that it is given to.
 pub struct Host {
@@ -48,6 +48,7 @@ fn freed() -> Result<Value> {
 
 impl Host {
     pub fn new() -> Arc<Self> {
+        fork::watch();
         Arc::new_cyclic(|host: &Weak<Self>| {
             let host = host.clone();
             let bridge = Bridge::new(move || host.upgrade().iter().for_each(Self::wake));

@@ -2,6 +2,7 @@
 
 pub mod call;
 mod dispatch;
+mod fork;
 pub mod function;
 pub mod handle;
 pub mod host;

@@ -13,7 +13,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from ._errors import ClosedError
-from ._native import Waker
+from ._native import Waker, after_fork_in_child
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
@@ -200,6 +200,7 @@ _inherited: list[object] = []
 
 
 def _after_fork() -> None:
+    after_fork_in_child()
     for loop, host in list(process.hosts.items()):
         host.closed = True
         _inherited.append((loop, host))

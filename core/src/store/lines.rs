@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, Read};
 use std::{panic, thread};
 
+use serde::de::IgnoredAny;
+
 use super::decode::{self, Decoded};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -14,6 +16,8 @@ pub struct Line {
     /// In bytes, with the newline.
     pub length: usize,
     pub terminated: bool,
+    /// Whether it could be the start of a line whose write was cut short.
+    pub torn: bool,
     pub decoded: Decoded,
 }
 
@@ -52,12 +56,20 @@ fn next_chunk(source: &mut impl BufRead) -> io::Result<Vec<u8>> {
     Ok(chunk)
 }
 
+/// A write that was cut short is good JSON as far as it goes, or after a power cut has zeros in it.
+fn looks_finished(line: &[u8]) -> bool {
+    let ends_early = || serde_json::from_slice::<IgnoredAny>(line).is_err_and(|fault| fault.is_eof());
+    line.ends_with(b"}") && !line.contains(&0) && !ends_early()
+}
+
 fn decode_chunk(mut chunk: &[u8]) -> Vec<Line> {
     let mut lines = Vec::with_capacity(memchr::memchr_iter(b'\n', chunk).count() + 1);
     while !chunk.is_empty() {
         let newline = memchr::memchr(b'\n', chunk);
         let (line, rest) = chunk.split_at(newline.map_or(chunk.len(), |at| at + 1));
-        lines.push(Line { length: line.len(), terminated: newline.is_some(), decoded: decode::line(trim(line)) });
+        let (terminated, text) = (newline.is_some(), trim(line));
+        let torn = !terminated && !looks_finished(text);
+        lines.push(Line { length: line.len(), terminated, torn, decoded: decode::line(text) });
         chunk = rest;
     }
     lines

@@ -17,6 +17,7 @@ use std::path::Path;
 
 pub use change::{Change, Queued};
 pub use file::{SyncMode, open};
+pub use log::after_fork_in_child;
 
 use crate::vocabulary::Result;
 

@@ -50,6 +50,9 @@ pub fn read(mut source: impl BufRead) -> Result<Option<Contents>, Fault> {
     let mut reading = Reading::default();
     let Some(session_id) = reading.header(&mut source)? else { return Ok(None) };
     lines::decode_all(source, |line| reading.add(line))?;
+    if let Some(line) = reading.junk_line {
+        return Err(Fault::Invalid { line, reason: "this line is damaged, and may have been the last entry".into() });
+    }
     let (changes, leaf) = reading.tree.finish();
     Ok(Some(Contents { session_id, changes, leaf, tail: reading.tail }))
 }
@@ -93,7 +96,7 @@ impl Reading {
         }
     }
 
-    fn add(&mut self, Line { length, terminated, decoded }: Line) -> Result<(), Fault> {
+    fn add(&mut self, Line { length, terminated, torn, decoded }: Line) -> Result<(), Fault> {
         self.advance(length, terminated);
         match decoded {
             Decoded::Blank => {}
@@ -101,7 +104,7 @@ impl Reading {
                 self.tree.add(entry).map_err(|fault| self.broken(fault))?;
                 self.junk_line = None;
             }
-            Decoded::Junk { is_json: false } if !terminated => self.tail = Tail::Torn(self.end - length as u64),
+            Decoded::Junk { is_json: false } if torn => self.tail = Tail::Torn(self.end - length as u64),
             Decoded::Junk { .. } => self.junk_line = self.junk_line.or(Some(self.line)),
             Decoded::Invalid(fault) => return Err(self.invalid(format!("cannot read this entry: {}", bare(&fault)))),
         }

@@ -30,11 +30,28 @@ fn a_bom_crlf_and_blank_lines_change_nothing() {
 #[test]
 fn junk_that_breaks_no_chain_is_skipped_and_kept() {
     let clean = Scratch::written(&every_change()).text();
-    let text = clean.replace('\n', "\n{\"type\":\"message\",\"id\":\"to\n") + r#"{"note":"whole"}"#;
+    let text = clean.replace("\n{", "\n{\"type\":\"message\",\"id\":\"to\n{\"note\":\"whole\"}\n{");
     let scratch = Scratch::holding(&text);
     scratch.open().store.write(&handled("new")).unwrap();
     assert_eq!(scratch.open().changes, [every_change(), vec![handled("new")]].concat());
     assert!(scratch.text().starts_with(&text));
+}
+
+#[test]
+fn a_damaged_last_line_is_refused_unless_its_write_was_cut_short() {
+    let clean = Scratch::written(&[handled("a"), handled("b")]).text();
+    let (above, last) = clean.trim_end().rsplit_once('\n').unwrap();
+    let (garbled, renamed) = (last.replacen("\":", "\"?", 1), last.replacen("\"id\"", "\"ix\"", 1));
+    let damaged = [&garbled, &renamed].map(|line| ["", "\n", "\r\n\n", "\n{\"torn"].map(|end| format!("{line}{end}")));
+    for end in [damaged.as_flattened(), &[format!("{}\n", &last[..40])]].concat() {
+        let error = Scratch::holding(format!("{above}\n{end}")).refusal();
+        assert!(
+            error.code == ErrorCode::InvalidFile && error.message.contains("line 3: this line is damaged"),
+            "{end}"
+        );
+    }
+    let after_power_cut = Scratch::holding(format!("{above}\n\0\0\0\0{}", &last[40..]));
+    assert_eq!(after_power_cut.open().changes, [handled("a")]);
 }
 
 #[test]

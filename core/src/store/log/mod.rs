@@ -1,11 +1,15 @@
 //! A locked file that grows by whole records, and knows what of it is not yet on disk.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+mod lock;
+
+use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use self::lock::LockedFile;
+pub use self::lock::after_fork_in_child;
 use super::SyncMode;
 
 pub struct Log {
@@ -15,12 +19,15 @@ pub struct Log {
     written: u64,
     /// Where the remains of a failed write start, while they could not be removed.
     remains: Option<u64>,
-    owner: u32,
+    /// The file's length after our last write.
+    end: Option<u64>,
 }
 
 /// What a sync job needs.
 struct Disk {
-    file: File,
+    file: LockedFile,
+    path: PathBuf,
+    identity: Identity,
     /// The folders that may have gained a name which leads to the file.
     folders: Vec<PathBuf>,
     synced: AtomicU64,
@@ -38,32 +45,37 @@ impl Log {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = options.read(true).write(true).create(true).truncate(false).open(path)?;
-        file.try_lock().map_err(|fault| match fault {
-            TryLockError::WouldBlock => ErrorKind::WouldBlock.into(),
-            TryLockError::Error(fault) => fault,
-        })?;
-        let disk = Arc::new(Disk { file, folders, synced: AtomicU64::new(0) });
-        Ok(Self { disk, sync, written: 1, remains: None, owner: std::process::id() })
+        let (identity, file) = (Identity::of(&file.metadata()?), LockedFile::new(file)?);
+        let disk = Arc::new(Disk { file, path: path.into(), identity, folders, synced: AtomicU64::new(0) });
+        Ok(Self { disk, sync, written: 1, remains: None, end: None })
     }
 
     pub fn file(&self) -> &File {
         &self.disk.file
     }
 
+    /// Fails, and writes nothing, where the record would not be found again: in a forked child, and in a file that
+    /// another program has removed, replaced or changed.
     pub fn append(&mut self, record: &[u8]) -> io::Result<()> {
         self.append_with(record.len(), |mut file| file.write_all(record))
     }
 
     fn append_with(&mut self, length: usize, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+        self.disk.check_place()?;
         self.remove_remains()?;
         let start = self.file().seek(SeekFrom::End(0))?;
+        if self.end.is_some_and(|end| end != start) {
+            return Err(io::Error::other("another program has changed it since it was opened"));
+        }
         check_size_limit(start + length as u64)?;
         self.written += 1;
         let outcome = write(self.file()).and_then(|()| match self.sync {
             SyncMode::Always => self.disk.sync(self.written),
             SyncMode::Settlement => Ok(()),
         });
-        if outcome.is_err() {
+        if outcome.is_ok() {
+            self.end = Some(start + length as u64);
+        } else {
             self.remains = Some(start);
             // If this fails too, the next write tries again before it adds anything.
             let _ = self.remove_remains();
@@ -90,7 +102,7 @@ impl Drop for Log {
     /// Closing is not enough: a sync job or a forked child may hold the same open file, and with it the lock. For the
     /// same reason, a forked child must not unlock.
     fn drop(&mut self) {
-        if self.owner == std::process::id() {
+        if self.disk.file.check_owner().is_ok() {
             let _ = self.remove_remains();
             let _ = self.file().unlock();
         }
@@ -98,13 +110,43 @@ impl Drop for Log {
 }
 
 impl Disk {
+    /// Whether this process may write, and the path still leads to the file.
+    fn check_place(&self) -> io::Result<()> {
+        self.file.check_owner()?;
+        let lost = |fate| Err(io::Error::other(format!("it has been {fate} since it was opened")));
+        match self.path.metadata() {
+            Ok(found) if Identity::of(&found) == self.identity => Ok(()),
+            Ok(_) => lost("replaced"),
+            Err(fault) if fault.kind() == ErrorKind::NotFound => lost("deleted or moved"),
+            Err(fault) => Err(fault),
+        }
+    }
+
     fn sync(&self, written: u64) -> io::Result<()> {
+        self.check_place()?;
         self.file.sync_data()?;
         if self.synced.load(Ordering::Acquire) == 0 {
             self.folders.iter().try_for_each(|folder| sync_folder(folder))?;
         }
         self.synced.fetch_max(written, Ordering::AcqRel);
         Ok(())
+    }
+}
+
+/// Tells a file from another that took its name.
+#[derive(PartialEq)]
+struct Identity(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] Option<std::time::SystemTime>);
+
+impl Identity {
+    #[cfg(unix)]
+    fn of(file: &Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        Self((file.dev(), file.ino()))
+    }
+
+    #[cfg(not(unix))]
+    fn of(file: &Metadata) -> Self {
+        Self(file.created().ok())
     }
 }
 
@@ -148,6 +190,41 @@ mod tests {
         assert_eq!(fs::read(&path).unwrap(), b"one\n");
         log.append(b"three\n").unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"one\nthree\n");
+    }
+
+    #[test]
+    fn a_file_that_another_program_has_touched_takes_no_write() {
+        type Fate = fn(&Path, &Path) -> io::Result<()>;
+        let fates: [(Fate, &str); 6] = [
+            (|path, _| fs::remove_file(path), "deleted"),
+            (|path, _| fs::remove_dir_all(path.parent().unwrap()), "deleted"),
+            (|path, other| fs::rename(path, other), "moved"),
+            (|path, other| fs::copy(path, other).and_then(|_| fs::rename(other, path)), "replaced"),
+            (|path, _| fs::write(path, ""), "changed"),
+            (|path, _| fs::write(path, "something longer\n"), "changed"),
+        ];
+        for (fate, said) in fates {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("in/log");
+            let mut log = Log::open(&path, SyncMode::Settlement).unwrap();
+            log.append(b"one\n").unwrap();
+            fate(&path, &folder.path().join("other")).unwrap();
+            let before = fs::read(&path).ok();
+            assert!(log.append(b"two\n").unwrap_err().to_string().contains(said), "{said}");
+            assert_eq!(fs::read(&path).ok(), before);
+            assert_eq!(log.sync_job().unwrap()().is_ok(), said == "changed");
+        }
+    }
+
+    #[test]
+    fn the_lock_outlasts_a_read_and_a_needless_call_after_no_fork() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log");
+        let mut log = Log::open(&path, SyncMode::Settlement).unwrap();
+        fs::read(&path).unwrap();
+        after_fork_in_child();
+        log.append(b"one\n").unwrap();
+        assert_eq!(Log::open(&path, SyncMode::Settlement).err().unwrap().kind(), ErrorKind::WouldBlock);
     }
 
     #[test]
