@@ -1,5 +1,7 @@
 // Child agents.
 
+#include <stdio.h>
+
 #include "support.h"
 
 static midrun_supervisor *supervisor;
@@ -40,9 +42,16 @@ static midrun_future *result(const midrun_agent *agent) {
     return future;
 }
 
-static midrun_agent *find(const char *id) {
+// Of the agents that are kept, oldest first.
+static midrun_agent *find(int index) {
+    char pointer[16];
+    snprintf(pointer, sizeof pointer, "/%d/id", index);
+    midrun_value *records;
     midrun_agent *agent;
-    OK(midrun_supervisor_agent(supervisor, STR(id), &agent));
+    OK(midrun_supervisor_records(supervisor, &records));
+    OK(midrun_supervisor_agent(supervisor, midrun_value_text(records, pointer), &agent));
+    EQUAL(midrun_agent_id(agent).data, TEXT_AT(records, pointer));
+    midrun_value_free(records);
     return agent;
 }
 
@@ -133,8 +142,7 @@ TEST(the_last_reply_decides_the_status) {
         RECORD_HAS(agent, "/result", ends[at][1]);
         midrun_agent_free(agent);
     }
-    midrun_agent *last = find("agent-4");
-    EQUAL(midrun_agent_id(last).data, "agent-4");
+    midrun_agent *last = find(3);
     OK(midrun_agent_resume(last, STR("More"), true));
     ENDS(result(last), MIDRUN_OK, "/status", "\"error\"");
     RECORD_HAS(last, "/result", "\"\"");
@@ -165,7 +173,7 @@ TEST(aborting_a_parent_stops_only_its_foreground_child) {
     await(&working, 2);
     OK(midrun_future_cancel(run));
     ENDS(run, MIDRUN_OK, "/stopReason", "\"aborted\"");
-    midrun_agent *background = find("agent-1"), *foreground = find("agent-2");
+    midrun_agent *background = find(0), *foreground = find(1);
     ENDS(result(foreground), MIDRUN_OK, "/status", "\"stopped\"");
     midrun_session_free(parent);
     RECORD_HAS(background, "/status", "\"running\"");
@@ -173,10 +181,6 @@ TEST(aborting_a_parent_stops_only_its_foreground_child) {
     midrun_agent_free(foreground);
     end_supervision();
     CHECK(working == 4);
-}
-
-static void await_start(void *data, const midrun_value *input, const midrun_call *call) {
-    await(&((gate *)data)->started, 1);
 }
 
 static void release_on_collect(void *data, const midrun_value *event) {
@@ -189,11 +193,20 @@ TEST(a_model_delegates_steers_and_collects) {
     midrun_session *parent = open_parent(SCRIPT(
         {"toolCalls": [{"name": "Agent",
                         "arguments": {"subagent_type": "worker", "prompt": "Look", "run_in_background": true}}]},
-        {"toolCalls": [{"name": "pause"}]},
-        {"toolCalls": [{"name": "steer_subagent", "arguments": {"agent_id": "agent-1", "message": "Left"}}]},
-        {"toolCalls": [{"name": "get_subagent_result", "arguments": {"agent_id": "agent-1", "wait": true}}]},
-        "Collected.", "Woken."));
-    OK(midrun_session_add_tool(parent, JSON({"name": "pause"}), await_start, &tool, NULL));
+        "Started."));
+    ENDS(start(parent, "Go"), MIDRUN_OK, "/text", "\"Started.\"");
+    await(&tool.started, 1);
+    midrun_agent *child = find(0);
+    midrun_value *model;
+    OK(midrun_value_new(JSON({"replies": [
+        {"toolCalls": [{"name": "steer_subagent", "arguments": {"message": "Left"}}]},
+        {"toolCalls": [{"name": "get_subagent_result", "arguments": {"wait": true}}]},
+        "Collected.", "Woken."]}), &model));
+    OK(midrun_value_set_text(model, "/replies/0/toolCalls/0/arguments/agent_id", midrun_agent_id(child)));
+    OK(midrun_value_set_text(model, "/replies/1/toolCalls/0/arguments/agent_id", midrun_agent_id(child)));
+    OK(midrun_session_set_model(parent, midrun_value_json(model, "")));
+    midrun_value_free(model);
+    midrun_agent_free(child);
     OK(midrun_session_subscribe(parent, 0, release_on_collect, &tool, NULL, NULL));
     ENDS(start(parent, "Go"), MIDRUN_OK, "/text", "\"Collected.\"");
     CONTAINS(transcript(parent), "Found it.");
@@ -226,7 +239,7 @@ TEST(a_background_end_wakes_an_idle_parent_once) {
 }
 
 static void await_grandchild(void *data, const midrun_value *input, const midrun_call *call) {
-    midrun_agent *grandchild = find("agent-2");
+    midrun_agent *grandchild = find(1);
     for (bool ended = false; !ended; sched_yield()) {
         midrun_value *record;
         OK(midrun_agent_record(grandchild, &record));
@@ -247,7 +260,7 @@ TEST(a_grandchild_tells_its_own_parent) {
         {"toolCalls": [{"name": "Agent", "arguments": {"subagent_type": "worker", "prompt": "Lead"}}]}, "Done."));
     ENDS(start(parent, "Go"), MIDRUN_OK, "/text", "\"Done.\"");
     CONTAINS(transcript(children[0]), "|Heard.");
-    CHECK(!strstr(transcript(parent), "agent-2"));
+    CHECK(!strstr(transcript(parent), "has ended"));
     midrun_session_free(parent);
     end_supervision();
 }
@@ -273,14 +286,16 @@ TEST(hung_children_close_side_by_side) {
     midrun_text options =
         JSON({"model": {"replies": ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10"]}, "agents": {"worker": {}}});
     OK(midrun_supervisor_new(options, &setup, 1, &supervisor));
+    char last[64];
     for (int at = 0; at < 10; at++) {
         midrun_agent *agent = spawn(NONE);
+        snprintf(last, sizeof last, "\"%s\"", midrun_agent_id(agent).data);
         ENDS(result(agent), MIDRUN_OK, "/status", "\"completed\"");
         midrun_agent_free(agent);
     }
     midrun_future *closed;
     OK(midrun_supervisor_close(supervisor, &closed));
-    ENDS(closed, MIDRUN_OK, "/unfinished/9", "\"agent-10\"");
+    ENDS(closed, MIDRUN_OK, "/unfinished/9", last);
     midrun_supervisor_free(supervisor);
     CHECK(hanging == 20 && destroyed == 11);
 }

@@ -5,21 +5,35 @@ export type AbortMode = "continue" | "keep";
 
 export type AgentChange = "status" | "turn" | "tool_start" | "tool_end" | "usage" | "compaction" | "evicted";
 
+/** A child agent as it stood at one moment. */
 export type AgentRecord = {
+  /** Random, so that it never names another agent, in any process. */
   id: string;
+  /** The name of its agent type. */
   type: string;
+  /** Where the latest invocation stands. */
   status: AgentStatus;
-  /** The answer of the latest invocation, or as much of it as there was. */
+  /** The last answer of the latest invocation, or as much of it as there was. */
   result: string;
+  /** The answers that it gave before `result`, when a steer or a notice made it go on. */
+  earlierAnswers: string[];
+  /** Whether one of these answers was cut at the model's output limit. */
+  truncated: boolean;
+  /** Why its status is `error`. */
   error: string | null;
   /** Of the latest invocation, retried failures aside. */
   turns: number;
+  /** Over its whole life. */
   toolUses: number;
   /** The names of the tools that are running now. */
   activeTools: string[];
+  /** Over its whole life. */
   compactions: number;
-  /** Steers that were accepted and never reached the conversation. */
+  /** Steers of the latest invocation that were accepted and never reached the conversation. */
   undelivered: string[];
+  /** Its task, if it ended before that had entered the conversation. A resume begins with it. */
+  keptTask: string | null;
+  /** Over its whole life. */
   usage: AgentUsage;
 };
 
@@ -873,6 +887,7 @@ export type SourceInfo = {
   origin: string;
 };
 
+/** What one spawn may set. */
 export type SpawnOptions = {
   maxTurns?: number | null;
   graceTurns?: number | null;

@@ -121,12 +121,14 @@ async def test_a_resume_that_fails_never_gives_the_earlier_answer():
 async def test_a_model_delegates_steers_and_collects():
     gate = asyncio.Event()
     supervisor, child = supervise("the answer", setup=lambda *_: gate.wait())
-    steer = call("steer_subagent", agent_id="agent-1", message="be brief")
-    collect = call("get_subagent_result", agent_id="agent-1", wait=True)
-    parent = scripted(delegate("find it", True), steer, collect, "done", supervisor=supervisor)
+    parent = scripted(delegate("find it", True), "started", supervisor=supervisor)
+    await parent.prompt("delegate")
+    steer = call("steer_subagent", agent_id=supervisor.records[0].id, message="be brief")
+    collect = call("get_subagent_result", agent_id=supervisor.records[0].id, wait=True)
+    parent.set_model(midrun.ScriptedModel([steer, collect, "done"]))
     parent.subscribe(lambda event: event.get("toolName") == "get_subagent_result" and gate.set())
     outcome = await parent.prompt("go")
-    assert "the answer" in texts(outcome.messages, "toolResult")[2]
+    assert "the answer" in texts(outcome.messages, "toolResult")[1]
     assert texts(child.requests[0]["messages"], "user") == ["find it", "be brief"]
     assert (outcome.text, texts(parent.messages, "custom")) == ("done", [])
 
@@ -156,7 +158,7 @@ async def test_a_grandchilds_end_goes_to_its_own_parent():
     supervisor.subscribe(lambda event: event["record"]["status"] == "completed" and leaf_ended.set())
     parent = scripted(delegate("manage", False, "middle"), "done", supervisor=supervisor)
     await parent.prompt("go")
-    assert sum("agent-2" in text for text in texts(middle.requests[-1]["messages"], "user")) == 1
+    assert sum(supervisor.records[1].id in text for text in texts(middle.requests[-1]["messages"], "user")) == 1
     assert texts(parent.messages, "custom") == []
 
 

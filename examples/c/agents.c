@@ -22,7 +22,7 @@ static void inspect(void *user_data, const midrun_value *arguments, const midrun
 
 static void show(void *user_data, const midrun_value *event) {
     (void)user_data;
-    printf("%-8s %-10s %-10s turns %.0f\n", midrun_value_text(event, "/record/id").data,
+    printf("%s %-10s %-10s turns %.0f\n", midrun_value_text(event, "/record/id").data,
            midrun_value_text(event, "/type").data, midrun_value_text(event, "/record/status").data,
            midrun_value_number(event, "/record/turns"));
 }

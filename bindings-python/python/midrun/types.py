@@ -28,21 +28,36 @@ class AgentUsage(TypedDict):
 
 
 class AgentRecord(TypedDict):
+    """A child agent as it stood at one moment."""
+
     id: str
+    """Random, so that it never names another agent, in any process."""
     type: str
+    """The name of its agent type."""
     status: AgentStatus
+    """Where the latest invocation stands."""
     result: str
-    """The answer of the latest invocation, or as much of it as there was."""
+    """The last answer of the latest invocation, or as much of it as there was."""
+    earlierAnswers: list[str]
+    """The answers that it gave before `result`, when a steer or a notice made it go on."""
+    truncated: bool
+    """Whether one of these answers was cut at the model's output limit."""
     error: str | None
+    """Why its status is `error`."""
     turns: int
     """Of the latest invocation, retried failures aside."""
     toolUses: int
+    """Over its whole life."""
     activeTools: list[str]
     """The names of the tools that are running now."""
     compactions: int
+    """Over its whole life."""
     undelivered: list[str]
-    """Steers that were accepted and never reached the conversation."""
+    """Steers of the latest invocation that were accepted and never reached the conversation."""
+    keptTask: str | None
+    """Its task, if it ended before that had entered the conversation. A resume begins with it."""
     usage: AgentUsage
+    """Over its whole life."""
 
 
 class McpServer(TypedDict):
@@ -1440,6 +1455,8 @@ class SessionStats(TypedDict):
 
 
 class SpawnOptions(TypedDict):
+    """What one spawn may set."""
+
     max_turns: NotRequired[int | None]
     grace_turns: NotRequired[int | None]
     foreground: NotRequired[bool]

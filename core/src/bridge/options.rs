@@ -103,11 +103,11 @@ impl Bridge {
 
     fn setup(&self, callback: u64) -> Setup {
         let (function, objects) = (self.function(callback), Arc::downgrade(&self.objects));
-        Setup::new(move |session, record| {
+        Setup::in_origin(move |session, record, origin| {
             let (function, objects) = (function.clone(), objects.clone());
             async move {
                 let target = objects.upgrade().ok_or("the program has gone")?.add(Object::Child(session));
-                let context = Context::new(0, CancellationToken::new());
+                let context = Context::new(0, CancellationToken::new()).with_origin(origin);
                 // A setup that is stopped on its way never hands the host the target to release.
                 let unclaimed = Unclaimed { objects, target: Some(target) };
                 let answer = function.call(json!({"target": target, "record": record}), context).await;

@@ -1,32 +1,42 @@
 //! A handle to one child agent.
 
-use super::roster::{Invocation, Roster};
-use super::{AgentRecord, AgentStatus, Supervisor, invocation};
-use crate::runtime;
+use super::roster::Roster;
+use super::{AgentRecord, Supervisor};
 use crate::session::{Done, Session};
-use crate::vocabulary::{Error, ErrorCode, Result};
+use crate::vocabulary::{Error, ErrorCode, Origin, Result};
 
 /// The agent is not evicted while a handle to it lives.
 pub struct Agent {
     supervisor: Supervisor,
     number: u64,
+    origin: Option<Origin>,
 }
 
 impl Agent {
     pub(super) fn new(supervisor: &Supervisor, roster: &mut Roster, number: u64) -> Self {
-        let entry = roster.entry(number);
-        entry.handles += 1;
-        entry.eviction = None;
-        Self { supervisor: supervisor.clone(), number }
+        roster.entry(number).handles += 1;
+        roster.review(number);
+        Self { supervisor: supervisor.clone(), number, origin: None }
     }
 
+    /// A handle whose resumes run in this context.
+    pub fn with_origin(&self, origin: Option<Origin>) -> Self {
+        let mut agent = self.clone();
+        agent.origin = origin;
+        agent
+    }
+
+    /// The id that its record, its parent's model and [`Supervisor::agent`] know it by.
     pub fn id(&self) -> String {
-        format!("{}{}", super::ID_PREFIX, self.number)
+        self.supervisor.0.roster.lock().entry(self.number).record.id.clone()
     }
 
     /// The record as it stands. Looking at it does not count as reading the result.
     pub fn record(&self) -> AgentRecord {
-        self.supervisor.0.roster.lock().entry(self.number).record.clone()
+        self.supervisor.step(|roster| {
+            roster.absorb(self.number);
+            roster.entry(self.number).record.clone()
+        })
     }
 
     /// Steers the agent, also before it has started. One that never arrives is listed in the record's `undelivered`.
@@ -34,28 +44,25 @@ impl Agent {
         let text = text.into();
         self.supervisor.check_text(&text)?;
         let limit = self.supervisor.0.options.session.limits.queue_messages;
-        let has_session = self.supervisor.step(|roster| {
+        self.supervisor.step(|roster| {
             let entry = roster.entry(self.number);
             if entry.record.status.has_ended() {
                 let why = format!("{} has ended ({}); resume it to say more", entry.record.id, entry.record.status);
                 return Err(Error::new(ErrorCode::AgentEnded, why));
             }
-            let queued = entry.session.as_ref().map_or(0, |session| session.state().pending_message_count);
+            let queued = entry.session().map_or(0, |session| session.state().pending_message_count);
             if entry.invocation.inbox.len() + queued >= limit {
                 return Err(Error::limit("the number of queued messages", "queueMessages", limit));
             }
             entry.invocation.inbox.push_back(text);
-            Ok(entry.session.is_some() && entry.record.status == AgentStatus::Running)
-        })?;
-        if has_session {
-            runtime::spawn(invocation::forward_steers(self.supervisor.clone(), self.number));
-        }
-        Ok(())
+            roster.nudge(self.number);
+            Ok(())
+        })
     }
 
     /// Stops the agent, whether it is queued, starting or running. It does nothing to one that has ended.
     pub fn abort(&self) {
-        self.supervisor.step(|roster| roster.stop(&self.supervisor, self.number));
+        self.supervisor.step(|roster| roster.stop(self.number));
     }
 
     /// Gives an agent that has ended a new prompt in the same conversation, in the background.
@@ -63,6 +70,7 @@ impl Agent {
         self.resume_with(prompt, false)
     }
 
+    /// As [`Self::resume`], in the foreground or the background.
     pub fn resume_with(&self, prompt: impl Into<String>, foreground: bool) -> Result<()> {
         let prompt = prompt.into();
         self.supervisor.check_text(&prompt)?;
@@ -70,32 +78,34 @@ impl Agent {
             roster.check_open()?;
             let record = &roster.entry(self.number).record;
             if !record.status.has_ended() {
-                return Err(Error::new(
-                    ErrorCode::Busy,
-                    format!("{} is still {}; steer it instead", record.id, record.status),
-                ));
+                let why = format!("{} is still {}; steer it instead", record.id, record.status);
+                return Err(Error::new(ErrorCode::Busy, why));
             }
             roster.mark_read(self.number);
-            let entry = roster.entry(self.number);
-            entry.invocation = Invocation::new(entry.invocation.serial + 1, prompt, foreground);
-            (entry.record.result, entry.record.error, entry.record.turns) = (String::new(), None, 0);
-            roster.launch(&self.supervisor, self.number);
+            roster.entry(self.number).renew(prompt, foreground, self.origin.clone());
+            roster.launch(self.number);
             Ok(())
         })
     }
 
     /// Waits for the end of the current invocation. Dropping the wait leaves the agent running and its result unread.
     pub fn result(&self) -> Done<Result<AgentRecord>> {
+        let caller = self.supervisor.calling_agent(&self.supervisor.0.roster.lock());
+        self.result_for(caller)
+    }
+
+    /// `waiter` is the number of whoever waits. If that is an agent, it lends its slot.
+    pub(super) fn result_for(&self, waiter: Option<u64>) -> Done<Result<AgentRecord>> {
         let waiting = self.supervisor.step(|roster| {
-            let caller = self.supervisor.calling_agent(roster);
             let entry = roster.entry(self.number);
-            if entry.session.as_ref().is_some_and(Session::is_waiting_for_caller) {
+            if entry.session().is_some_and(Session::is_waiting_for_caller) {
                 return Err(Error::new(ErrorCode::WouldDeadlock, "an agent cannot wait for its own result"));
             }
             let (serial, ended) = (entry.invocation.serial, entry.invocation.ended.clone());
-            if let Some(lender) = caller.filter(|_| entry.record.status == AgentStatus::Queued) {
+            let is_active = |number: &u64| roster.active.contains(number);
+            if let Some(lender) = waiter.filter(|waiter| is_active(waiter) && is_active(&self.number)) {
                 roster.slots.offer(lender, self.number);
-                roster.fill_slots(&self.supervisor);
+                roster.fill_slots();
             }
             Ok((Self::new(&self.supervisor, roster, self.number), serial, ended))
         });
@@ -114,12 +124,17 @@ impl Agent {
 
 impl Clone for Agent {
     fn clone(&self) -> Self {
-        self.supervisor.step(|roster| Self::new(&self.supervisor, roster, self.number))
+        let mut agent = self.supervisor.step(|roster| Self::new(&self.supervisor, roster, self.number));
+        agent.origin.clone_from(&self.origin);
+        agent
     }
 }
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        self.supervisor.step(|roster| roster.let_go(&self.supervisor, self.number));
+        self.supervisor.step(|roster| {
+            roster.entry(self.number).handles -= 1;
+            roster.review(self.number);
+        });
     }
 }

@@ -2,21 +2,29 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Agent, AgentRecord, AgentStatus, SpawnOptions, Supervisor, WeakSupervisor};
 use crate::callback::Context;
+use crate::runtime;
 use crate::session::{Session, WeakSession};
 use crate::tool::Tool;
 use crate::vocabulary::{Error, ErrorCode, Result, ToolOutput, json};
 
-/// A session that may spawn agents. Its tools reach only the agents that point to this.
-pub(super) struct Parent {
-    pub session: WeakSession,
-    /// 0 for a session that is not itself an agent.
-    pub depth: u32,
-    supervisor: WeakSupervisor,
+/// A session that may spawn agents. Its tools hold this, so it is dropped when the session closes.
+enum Parent {
+    /// The supervisor holds its agents' sessions, so these must not hold the supervisor.
+    Agent {
+        supervisor: WeakSupervisor,
+        number: u64,
+    },
+    Outside {
+        supervisor: Supervisor,
+        session: WeakSession,
+        conversation: Mutex<Option<u64>>,
+    },
 }
 
 #[derive(Deserialize)]
@@ -44,13 +52,17 @@ struct Steer {
 impl Supervisor {
     /// Offers the session's model the tools `Agent`, `get_subagent_result` and `steer_subagent`.
     pub fn attach(&self, session: &Session) -> Result<()> {
-        self.offer_tools(session, 0, &self.0.options.agents.keys().cloned().collect::<Vec<_>>())
+        let (supervisor, conversation) = (self.clone(), Mutex::default());
+        let parent = Parent::Outside { supervisor, session: session.downgrade(), conversation };
+        self.offer_tools(session, parent, &self.0.options.agents.keys().cloned().collect::<Vec<_>>())
     }
 
-    pub(super) fn offer_tools(&self, session: &Session, depth: u32, types: &[String]) -> Result<()> {
-        let parent = Arc::new(Parent { session: session.downgrade(), depth, supervisor: self.downgrade() });
-        // The supervisor holds its children's sessions, so only another session may hold the supervisor.
-        let keep_alive = (depth == 0).then(|| self.clone());
+    pub(super) fn let_agent_delegate(&self, session: &Session, number: u64, types: &[String]) -> Result<()> {
+        self.offer_tools(session, Parent::Agent { supervisor: self.downgrade(), number }, types)
+    }
+
+    fn offer_tools(&self, session: &Session, parent: Parent, types: &[String]) -> Result<()> {
+        let parent = Arc::new(parent);
         let listing: String =
             types.iter().map(|name| format!("\n- {name}: {}", self.0.options.agents[name].description)).collect();
         let agent_id = json!({"type": "string", "description": "The id that Agent returned."});
@@ -65,10 +77,7 @@ impl Supervisor {
                     "run_in_background": {"type": "boolean", "description": "Return its id at once. You are told when it ends."},
                     "resume": {"type": "string", "description": "The id of an agent that has ended, to go on with it."},
                 }}),
-                move |request, context| {
-                    let _held = &keep_alive;
-                    for_agent.clone().delegate(request, context)
-                },
+                move |request, context| for_agent.clone().delegate(request, context),
             )?,
             Tool::with_schema(
                 "get_subagent_result",
@@ -93,20 +102,23 @@ impl Supervisor {
 
 impl Parent {
     async fn delegate(self: Arc<Self>, request: Delegate, context: Context) -> Result<ToolOutput> {
+        let ((supervisor, parent), origin) = (self.place()?, context.origin().cloned());
         let foreground = !request.run_in_background;
         let agent = match request.resume.filter(|id| !id.is_empty()) {
             Some(id) => {
-                self.child(&id).and_then(|agent| agent.resume_with(request.prompt, foreground).map(|()| agent))?
+                let agent = self.child(&id)?.with_origin(origin);
+                agent.resume_with(request.prompt, foreground)?;
+                agent
             }
             None => {
-                let options = SpawnOptions { foreground, ..SpawnOptions::default() };
-                self.supervisor()?.spawn_for(Some(self.clone()), &request.subagent_type, request.prompt, options)?
+                let options = SpawnOptions { foreground, origin, ..SpawnOptions::default() };
+                supervisor.spawn_for(Some(parent), &request.subagent_type, request.prompt, options)?
             }
         };
         if !foreground {
             return Ok(describe(&agent.record()));
         }
-        let mut result = agent.result();
+        let mut result = agent.result_for(Some(parent));
         tokio::select! {
             record = &mut result => return Ok(describe(&record?)),
             () = context.cancelled() => agent.abort(),
@@ -115,7 +127,12 @@ impl Parent {
     }
 
     async fn collect(self: Arc<Self>, request: Collect, context: Context) -> Result<ToolOutput> {
-        let agent = self.child(&request.agent_id)?;
+        let (supervisor, parent) = self.place()?;
+        let agent = supervisor.find(&request.agent_id, |roster, number| {
+            let entry = &roster.agents[&number];
+            let told = entry.invocation.told.as_ref().map(|(hearer, _)| *hearer);
+            [entry.parent, told, roster.hearer(number)].contains(&Some(parent))
+        })?;
         let record = agent.record();
         if !request.wait && !record.status.has_ended() {
             return Ok(describe(&record));
@@ -123,23 +140,61 @@ impl Parent {
         tokio::select! {
             biased;
             () = context.cancelled() => Err(Error::new(ErrorCode::Aborted, "the wait was cancelled")),
-            record = agent.result() => Ok(describe(&record?)),
+            record = agent.result_for(Some(parent)) => Ok(describe(&record?)),
         }
     }
 
-    fn child(self: &Arc<Self>, id: &str) -> Result<Agent> {
-        self.supervisor()?.find(id, |entry| entry.parent.as_ref().is_some_and(|parent| Arc::ptr_eq(parent, self)))
+    /// Only its own children can be steered or resumed, since a descendant may have tools that it was not given.
+    fn child(&self, id: &str) -> Result<Agent> {
+        let (supervisor, parent) = self.place()?;
+        supervisor.find(id, |roster, number| roster.agents[&number].parent == Some(parent))
     }
 
-    fn supervisor(&self) -> Result<Supervisor> {
-        self.supervisor.upgrade().ok_or_else(|| Error::new(ErrorCode::Closed, "the supervisor is closed"))
+    /// The supervisor, and the number under which that knows this parent.
+    fn place(&self) -> Result<(Supervisor, u64)> {
+        let closed = |what| Error::new(ErrorCode::Closed, format!("the {what} is closed"));
+        match self {
+            Self::Agent { supervisor, number } => {
+                Ok((supervisor.upgrade().ok_or_else(|| closed("supervisor"))?, *number))
+            }
+            Self::Outside { supervisor, session, conversation } => {
+                let session = session.upgrade().ok_or_else(|| closed("session"))?;
+                let number = supervisor.step(|roster| {
+                    let mut conversation = conversation.lock();
+                    if let Some(earlier) = conversation.take_if(|number| roster.session_of(*number).is_none()) {
+                        roster.leave(earlier);
+                    }
+                    *conversation.get_or_insert_with(|| roster.add_conversation(&session))
+                });
+                Ok((supervisor.clone(), number))
+            }
+        }
+    }
+}
+
+impl Drop for Parent {
+    fn drop(&mut self) {
+        if let Self::Outside { supervisor, conversation, .. } = self
+            && let Some(number) = conversation.get_mut().take()
+        {
+            // The supervisor's lock may be held by whoever dropped the session.
+            let supervisor = supervisor.clone();
+            runtime::spawn(async move { supervisor.step(|roster| roster.leave(number)) });
+        }
     }
 }
 
 fn describe(record: &AgentRecord) -> ToolOutput {
     let mut lines = vec![format!("agent_id: {}", record.id), format!("status: {}", record.status)];
     lines.extend(record.error.iter().map(|error| format!("error: {error}")));
+    if record.truncated {
+        lines.push("incomplete: its answer was cut off at the model's output limit".into());
+    }
+    if record.kept_task.is_some() {
+        lines.push("not started: it keeps its task, and begins with that if you resume it".into());
+    }
     lines.extend(record.undelivered.iter().map(|text| format!("message that it never received: {text}")));
+    lines.extend(record.earlier_answers.iter().map(|text| format!("\n{text}\n\n[It then got another message.]")));
     lines.extend((!record.result.is_empty()).then(|| format!("\n{}", record.result)));
     let is_error = record.status == AgentStatus::Error;
     ToolOutput { details: Some(json::to_value(record)), is_error, ..ToolOutput::text(lines.join("\n")) }

@@ -1,35 +1,42 @@
 //! Child agents. The supervisor owns the policy around a run, and reaches the run only through the session's methods.
+//!
+//! The `Roster` holds every agent under one lock and makes every decision. What takes time it leaves as jobs, which
+//! `Supervisor::step` sets going.
 
 mod agent;
 mod delegation;
-mod invocation;
+mod entry;
+mod kinship;
 mod options;
+mod progress;
 mod record;
+mod retention;
 mod roster;
 mod slots;
 mod turn_limit;
+mod work;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 pub use self::agent::Agent;
-use self::delegation::Parent;
+use self::entry::Invocation;
 pub use self::options::{AgentType, Setup, SpawnOptions, SupervisorOptions};
 pub use self::record::{AgentChange, AgentRecord, AgentStatus, AgentUsage, SupervisorClosed, SupervisorEvent};
 pub(crate) use self::roster::Watcher;
-use self::roster::{Entry, Invocation, Roster};
+use self::roster::{Job, Roster};
 use crate::outbox::Outbox;
 use crate::runtime;
 use crate::session::{Done, Session, Subscription};
 use crate::vocabulary::{Error, ErrorCode, Result};
 
-const ID_PREFIX: &str = "agent-";
-
-/// Clones share the same agents.
+/// Runs child agents, each in a session of its own. Clones share the same agents.
 #[derive(Clone)]
 pub struct Supervisor(Arc<Shared>);
 
@@ -43,6 +50,7 @@ struct Shared {
 }
 
 impl Supervisor {
+    /// Checks the options, and starts nothing.
     pub fn new(options: SupervisorOptions) -> Result<Self> {
         options.check()?;
         Ok(Self(Arc::new(Shared { roster: Mutex::new(Roster::new(options.max_concurrent)), options })))
@@ -53,11 +61,12 @@ impl Supervisor {
         self.spawn_with(kind, task, SpawnOptions::default())
     }
 
+    /// As [`Self::spawn`], with options.
     pub fn spawn_with(&self, kind: &str, task: impl Into<String>, options: SpawnOptions) -> Result<Agent> {
         self.spawn_for(None, kind, task.into(), options)
     }
 
-    fn spawn_for(&self, parent: Option<Arc<Parent>>, kind: &str, task: String, options: SpawnOptions) -> Result<Agent> {
+    fn spawn_for(&self, parent: Option<u64>, kind: &str, task: String, mut options: SpawnOptions) -> Result<Agent> {
         let types = &self.0.options.agents;
         if !types.contains_key(kind) {
             let known = types.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
@@ -67,30 +76,25 @@ impl Supervisor {
             ));
         }
         self.check_text(&task)?;
+        // From the operating system, since a forked process would repeat a generator's numbers.
+        let id = format!("agent-{:012x}", uuid::Uuid::new_v4().as_u128() >> 80);
+        let record = AgentRecord { id, r#type: kind.into(), ..AgentRecord::default() };
+        let invocation = Invocation::new(0, task, options.foreground, options.origin.take());
         self.step(|roster| {
             roster.check_open()?;
-            roster.spawned += 1;
-            let number = roster.spawned;
-            let record =
-                AgentRecord { id: format!("{ID_PREFIX}{number}"), r#type: kind.into(), ..AgentRecord::default() };
-            let invocation = Invocation::new(0, task, options.foreground);
-            roster.agents.insert(
-                number,
-                Entry { record, parent, options, session: None, invocation, handles: 0, eviction: None },
-            );
-            roster.launch(self, number);
+            let number = roster.add(parent, record, options, invocation);
+            roster.launch(number);
             Ok(Agent::new(self, roster, number))
         })
     }
 
     /// A handle to an agent that has not been evicted.
     pub fn agent(&self, id: &str) -> Result<Agent> {
-        self.find(id, |_| true)
+        self.find(id, |_, _| true)
     }
 
-    fn find(&self, id: &str, reachable: impl FnOnce(&Entry) -> bool) -> Result<Agent> {
-        let number = id.strip_prefix(ID_PREFIX).and_then(|number| number.parse().ok());
-        self.step(|roster| match number.filter(|number| roster.agents.get(number).is_some_and(reachable)) {
+    fn find(&self, id: &str, reachable: impl FnOnce(&Roster, u64) -> bool) -> Result<Agent> {
+        self.step(|roster| match roster.numbers.get(id).copied().filter(|&number| reachable(roster, number)) {
             Some(number) => Ok(Agent::new(self, roster, number)),
             None => Err(Error::new(ErrorCode::UnknownAgent, format!("there is no agent {id:.64}"))),
         })
@@ -132,7 +136,7 @@ impl Supervisor {
         let closing = self.step(|roster| {
             let start = || runtime::spawn(self.clone().shut_down()).map(Result::unwrap_or_default).boxed().shared();
             let closing = roster.closing.get_or_insert_with(start).clone();
-            roster.active.clone().into_iter().for_each(|number| roster.stop(self, number));
+            roster.active.clone().into_iter().for_each(|number| roster.stop(number));
             closing
         });
         if waits { Done::new(closing) } else { Done::now(SupervisorClosed::default()) }
@@ -150,7 +154,7 @@ impl Supervisor {
         let this = &self;
         let closes = agents.into_iter().map(|(number, ended)| async move {
             let id = ended.await.ok()?.id;
-            let session = this.step(|roster| roster.entry(number).session.take())?;
+            let session = this.step(|roster| roster.entry(number).live.take())?.session;
             (session.close().await.unfinished_handlers > 0).then_some(id)
         });
         let unfinished = join_all(closes).await.into_iter().flatten().collect();
@@ -167,8 +171,7 @@ impl Supervisor {
 
     /// The agent whose tool or handler is making this call, if any.
     fn calling_agent(&self, roster: &Roster) -> Option<u64> {
-        let is_calling =
-            |number: &u64| roster.agents[number].session.as_ref().is_some_and(Session::is_waiting_for_caller);
+        let is_calling = |number: &u64| roster.agents[number].session().is_some_and(Session::is_waiting_for_caller);
         crate::callback::is_inside_any().then(|| roster.active.iter().copied().find(is_calling)).flatten()
     }
 
@@ -181,10 +184,23 @@ impl Supervisor {
     fn step<T>(&self, change: impl FnOnce(&mut Roster) -> T) -> T {
         let mut roster = self.0.roster.lock();
         let result = change(&mut roster);
-        let watchers = roster.watchers.clone();
+        let (watchers, jobs) = (roster.watchers.clone(), std::mem::take(&mut roster.jobs));
         drop(roster);
+        jobs.into_iter().for_each(|job| self.set_going(job));
         watchers.iter().for_each(|watcher| watcher.lane.flush());
         result
+    }
+
+    fn set_going(&self, job: Job) {
+        match job {
+            Job::Work(number) => drop(runtime::spawn(self.clone().work(number))),
+            Job::Forward(number) => drop(runtime::spawn(self.clone().forward(number))),
+            Job::Expire(number, timer) => {
+                let retain = Duration::from_millis(self.0.options.retain_ms);
+                runtime::spawn(self.downgrade().expire_after(retain, number, timer));
+            }
+            Job::Close(entry) => entry.session().iter().for_each(|session| drop(session.close())),
+        }
     }
 
     fn downgrade(&self) -> WeakSupervisor {
@@ -195,5 +211,10 @@ impl Supervisor {
 impl WeakSupervisor {
     fn upgrade(&self) -> Option<Supervisor> {
         self.0.upgrade().map(Supervisor)
+    }
+
+    async fn expire_after(self, retain: Duration, number: u64, timer: CancellationToken) -> Option<()> {
+        timer.run_until_cancelled(runtime::sleep(retain)).await?;
+        self.upgrade()?.step(|roster| (!timer.is_cancelled()).then(|| roster.expire(number)))
     }
 }

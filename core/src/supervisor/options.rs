@@ -9,11 +9,11 @@ use futures_util::{FutureExt, TryFutureExt};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::AgentRecord;
+use super::record::AgentRecord;
 use crate::model::ModelSpec;
 use crate::session::{Session, SessionOptions};
 use crate::tool::{McpServer, Tool};
-use crate::vocabulary::{Error, ErrorCode, Result};
+use crate::vocabulary::{Error, ErrorCode, Origin, Result};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -57,26 +57,40 @@ pub struct AgentType {
     pub setup: Option<Setup>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+/// What one spawn may set.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct SpawnOptions {
     pub max_turns: Option<u32>,
     pub grace_turns: Option<u32>,
     /// For an agent that a caller waits on, and stops if it is itself cancelled. It never waits for a slot.
     pub foreground: bool,
+    /// The context that its tools and handlers run in.
+    #[serde(skip)]
+    pub origin: Option<Origin>,
 }
 
 /// Gets a child's session before its first prompt, to add listeners and handlers. An error fails the child.
 #[derive(Clone)]
 pub struct Setup(pub(crate) Arc<SetupFn>);
 
-type SetupFn = dyn Fn(Session, AgentRecord) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
+type SetupFn = dyn Fn(Session, AgentRecord, Option<Origin>) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
 
 impl Setup {
+    /// Wraps an async function.
     pub fn new<E: Display, F: Future<Output = Result<(), E>> + Send + 'static>(
         setup: impl Fn(Session, AgentRecord) -> F + Send + Sync + 'static,
     ) -> Self {
-        Self(Arc::new(move |session, record| setup(session, record).map_err(|error| error.to_string()).boxed()))
+        Self::in_origin(move |session, record, _| setup(session, record))
+    }
+
+    /// As [`Self::new`], for a function that is also told the context of the child's spawner.
+    pub fn in_origin<E: Display, F: Future<Output = Result<(), E>> + Send + 'static>(
+        setup: impl Fn(Session, AgentRecord, Option<Origin>) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(move |session, record, origin| {
+            setup(session, record, origin).map_err(|error| error.to_string()).boxed()
+        }))
     }
 }
 

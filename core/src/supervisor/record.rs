@@ -5,23 +5,37 @@ use serde::{Deserialize, Serialize};
 
 use crate::vocabulary::Usage;
 
+/// A child agent as it stood at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentRecord {
+    /// Random, so that it never names another agent, in any process.
     pub id: String,
+    /// The name of its agent type.
     pub r#type: String,
+    /// Where the latest invocation stands.
     pub status: AgentStatus,
-    /// The answer of the latest invocation, or as much of it as there was.
+    /// The last answer of the latest invocation, or as much of it as there was.
     pub result: String,
+    /// The answers that it gave before `result`, when a steer or a notice made it go on.
+    pub earlier_answers: Vec<String>,
+    /// Whether one of these answers was cut at the model's output limit.
+    pub truncated: bool,
+    /// Why its status is `error`.
     pub error: Option<String>,
     /// Of the latest invocation, retried failures aside.
     pub turns: u32,
+    /// Over its whole life.
     pub tool_uses: u32,
     /// The names of the tools that are running now.
     pub active_tools: Vec<String>,
+    /// Over its whole life.
     pub compactions: u32,
-    /// Steers that were accepted and never reached the conversation.
+    /// Steers of the latest invocation that were accepted and never reached the conversation.
     pub undelivered: Vec<String>,
+    /// Its task, if it ended before that had entered the conversation. A resume begins with it.
+    pub kept_task: Option<String>,
+    /// Over its whole life.
     pub usage: AgentUsage,
 }
 

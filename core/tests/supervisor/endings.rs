@@ -3,13 +3,15 @@ use midrun::{AgentStatus, AgentUsage, ScriptedReply, SpawnOptions};
 use crate::Crew;
 use crate::support::*;
 
-const LIMITED: SpawnOptions = SpawnOptions { max_turns: Some(3), grace_turns: Some(2), foreground: false };
+fn limited() -> SpawnOptions {
+    SpawnOptions { max_turns: Some(3), grace_turns: Some(2), ..SpawnOptions::default() }
+}
 
 #[tokio::test]
 async fn a_child_that_wraps_up_in_time_is_steered() {
     let crew =
         Crew::new([work("now"), work("now"), work("now"), say("wrapped up")], |options| options.max_turns = Some(1));
-    let record = crew.supervisor.spawn_with("worker", "go", LIMITED).unwrap().result().await.unwrap();
+    let record = crew.supervisor.spawn_with("worker", "go", limited()).unwrap().result().await.unwrap();
     assert_eq!(
         (record.status, record.result.as_str(), record.turns, record.tool_uses),
         (AgentStatus::Steered, "wrapped up", 4, 3)
@@ -23,7 +25,7 @@ async fn a_child_that_wraps_up_in_time_is_steered() {
 #[tokio::test]
 async fn a_child_that_finishes_on_its_last_turn_keeps_its_answer() {
     let crew = Crew::new([work("now"), work("now"), say("the answer")], |_| {});
-    let record = crew.supervisor.spawn_with("worker", "go", LIMITED).unwrap().result().await.unwrap();
+    let record = crew.supervisor.spawn_with("worker", "go", limited()).unwrap().result().await.unwrap();
     assert_eq!((record.status, record.result.as_str()), (AgentStatus::Completed, "the answer"));
 }
 
@@ -43,7 +45,7 @@ async fn no_queued_message_outlives_the_hard_stop_and_a_resume_has_the_same_limi
         options.session.limits.queue_messages = 4;
         options.setup = Some(midrun::Setup::new(move |session, _| std::future::ready(sessions.send(session))));
     });
-    let agent = crew.supervisor.spawn_with("worker", "go", LIMITED).unwrap();
+    let agent = crew.supervisor.spawn_with("worker", "go", limited()).unwrap();
     crew.gates.started("third").await;
     opened.recv().await.unwrap().follow_up("f1").unwrap();
     for steer in ["s1", "s2", "s3"] {
@@ -117,4 +119,29 @@ async fn lifetime_usage_is_the_sum_over_compactions_and_resumes() {
         AgentUsage { input: 111, output: 222, cache_read: 3, cache_write: 4, total: 337, cost: 0.0 }
     );
     assert_eq!((record.compactions, record.result.as_str()), (1, "second"));
+}
+
+#[tokio::test]
+async fn a_child_that_is_stopped_before_it_starts_begins_its_resume_with_its_task() {
+    let crew = Crew::new([work("a"), say("audited")], |options| options.max_concurrent = 1);
+    let [busy, queued] = ["hold the slot", "audit"].map(|task| crew.supervisor.spawn("worker", task).unwrap());
+    queued.steer("unheard").unwrap();
+    queued.abort();
+    let stopped = queued.result().await.unwrap();
+    assert_eq!((stopped.kept_task.as_deref(), stopped.undelivered), (Some("audit"), vec!["unheard".into()]));
+    crew.gates.started("a").await;
+    busy.abort();
+    queued.resume("go on").unwrap();
+    let resumed = queued.result().await.unwrap();
+    assert_eq!((resumed.kept_task, resumed.undelivered, &*crew.requests()[1]), (None, vec![], "audit | go on"));
+    assert_eq!(busy.result().await.unwrap().kept_task, None);
+}
+
+#[tokio::test]
+async fn the_counters_do_not_depend_on_the_event_buffer() {
+    let step = say(&"word ".repeat(2000)).and_call("work", serde_json::json!({"name": "now"})).usage(10, 1);
+    let replies = std::iter::repeat_n(step, 5).chain([say("done").usage(10, 1)]);
+    let crew = Crew::new(replies, |options| options.session.limits.event_buffer_bytes = 4096);
+    let record = crew.supervisor.spawn("worker", "go").unwrap().result().await.unwrap();
+    assert_eq!((record.turns, record.tool_uses, record.usage.total, record.earlier_answers), (6, 5, 66, vec![]));
 }

@@ -44,6 +44,7 @@ async fn a_seeded_race_ends_each_invocation_once_and_leaks_nothing() {
         .unwrap();
 
     let (mut rng, mut agents, mut invocations, mut steers) = (fastrand::Rng::with_seed(7), Vec::new(), 0, Vec::new());
+    let mut fates = Vec::new();
     while agents.len() < CHILDREN {
         agents.push(crew.supervisor.spawn("worker", if rng.bool() { "work" } else { "talk" }).unwrap());
         invocations += 1;
@@ -53,12 +54,18 @@ async fn a_seeded_race_ends_each_invocation_once_and_leaks_nothing() {
             match rng.u8(..10) {
                 0..4 => steers.extend(agent.steer(&text).ok().map(|()| text)),
                 4..6 => agent.abort(),
-                6..9 => invocations += usize::from(agent.resume("work").is_ok()),
+                6..9 => {
+                    let record = agent.record();
+                    if record.status.has_ended() {
+                        fates.extend(record.undelivered);
+                        agent.resume("work").unwrap();
+                        invocations += 1;
+                    }
+                }
                 _ => drop(agent.result().await.unwrap()),
             }
         }
     }
-    let mut fates = Vec::new();
     for agent in agents {
         fates.extend(agent.result().await.unwrap().undelivered);
     }
@@ -84,6 +91,7 @@ async fn a_seeded_race_ends_each_invocation_once_and_leaks_nothing() {
         tokio::task::yield_now().await;
     }
     fates.extend(delivered.lock().drain(..));
+    fates.retain(|text| text.starts_with("steer"));
     fates.sort();
     steers.sort();
     assert_eq!(fates, steers, "each steer was delivered or is listed as undelivered");

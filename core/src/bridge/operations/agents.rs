@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::bridge::Bridge;
-use crate::bridge::functions::HostFunction;
+use crate::bridge::functions::{HostFunction, caller_origin};
 use crate::bridge::objects::Object;
 use crate::protocol::Reply;
 use crate::supervisor::{Agent, SpawnOptions, Supervisor};
@@ -60,7 +60,8 @@ impl Bridge {
         };
         Ok(match operation {
             OnSupervisor::Spawn { agent, task, options } => {
-                handle(supervisor.spawn_with(&agent, task, options.unwrap_or_default())?)
+                let options = SpawnOptions { origin: caller_origin(), ..options.unwrap_or_default() };
+                handle(supervisor.spawn_with(&agent, task, options)?)
             }
             OnSupervisor::GetAgent { id } => handle(supervisor.agent(&id)?),
             OnSupervisor::GetRecords {} => Reply::now(supervisor.records()),
@@ -81,7 +82,9 @@ pub(super) fn on_agent(agent: &Agent, operation: OnAgent) -> Result<Reply> {
             agent.abort();
             Ok(Reply::now(()))
         }
-        OnAgent::Resume { message, foreground } => agent.resume_with(message, foreground == Some(true)).map(Reply::now),
+        OnAgent::Resume { message, foreground } => {
+            agent.with_origin(caller_origin()).resume_with(message, foreground == Some(true)).map(Reply::now)
+        }
         OnAgent::GetRecord {} => Ok(Reply::now(agent.record())),
         OnAgent::Result {} => Reply::after(agent.result()),
     }
