@@ -4,7 +4,7 @@ const { addonPath } = require("../addon-path.js");
 if (!existsSync(addonPath)) {
   throw new Error(
     `midrun has no native addon for ${process.platform}-${process.arch}: ${addonPath} is missing. ` +
-      "In a checkout, run `npm run build`. Otherwise install midrun from its git URL, without --ignore-scripts, " +
+      "If your app is bundled, mark midrun as external. In a checkout, run `npm run build`. Otherwise install midrun from its git URL, without --ignore-scripts, " +
       "which builds the addon. Both need Rust's cargo.",
   );
 }

@@ -3,7 +3,7 @@
 /** @import * as api from "../index.js" */
 /** @import { Handle } from "./handle.js" */
 /** @import { SignalTies } from "./signal-ties.js" */
-const { checkSignal } = require("./errors.js");
+const { checkSignal, readOnly } = require("./checks.js");
 
 /** @implements {api.Agent} */
 class Agent {
@@ -29,7 +29,7 @@ class Agent {
 
   /** @type {api.Agent["steer"]} */
   steer(message) {
-    this.#handle.call({ type: "steer", message });
+    this.#handle.start({ type: "steer", message });
   }
 
   abort() {
@@ -37,15 +37,16 @@ class Agent {
   }
 
   /** @type {api.Agent["resume"]} */
-  resume(message, { signal, ...options } = {}) {
+  resume(message, options) {
+    const { signal, foreground = Boolean(signal) } = readOnly(options, ["signal", "foreground"]);
     checkSignal(signal);
-    this.#handle.call({ foreground: Boolean(signal), ...options, type: "resume", message });
+    this.#handle.start({ type: "resume", message, foreground });
     this.#ties.set(this, signal);
   }
 
   /** @type {api.Agent["result"]} */
   async result(options) {
-    const record = await this.#handle.wait({ type: "result" }, options?.signal);
+    const record = await this.#handle.wait({ type: "result" }, readOnly(options, ["signal"]).signal);
     this.#ties.dropIfEnded(this.id);
     return record;
   }

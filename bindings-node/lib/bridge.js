@@ -1,17 +1,18 @@
 // The host's side of the core's bridge: a table of functions, and the dispatch of what the outbox carries.
 
-/** @import { AsyncResource } from "node:async_hooks" */
-/** @import { Answer, Envelope, Item, Json, RequestItem } from "../types/native.js" */
+/** @import { Answer, Done, Envelope, Item, Json, RequestItem } from "../types/native.js" */
+/** @import { Origin } from "./origin.js" */
 const { setImmediate } = require("node:timers");
-const { errorFrom, report, reportRejection } = require("./errors.js");
-const { Invocation, returned, threw } = require("./invocation.js");
+const { messageOf, report, reportRejection } = require("./errors.js");
+const { Invocation, returned } = require("./invocation.js");
 const { connect, setBusy } = require("./wakeups.js");
 
 /**
  * Listeners, commands and input handlers get no invocation.
  * @typedef {(input: Json, invocation: Invocation) => unknown} HostFunction
- * @typedef {{ run: Function, owner: { context: AsyncResource } }} Callback
- * @typedef {{ resolve: (value: Json) => void, reject: (error: unknown) => void }} Wait
+ *
+ * A function, with the origin that it runs in when the core names none. An origin alone has no `run`.
+ * @typedef {{ run?: Function, origin: Origin }} Entry
  */
 
 /** The target of the operations that open something, or that name a ticket or a callback. */
@@ -20,12 +21,12 @@ const LONG_BATCH_MS = 2;
 
 class Bridge {
   #native = connect(this);
-  #lastCallback = 0;
-  /** @type {Map<number, Callback>} */
-  #callbacks = new Map();
+  #lastEntry = 0;
+  /** @type {Map<number, Entry>} */
+  #entries = new Map();
   /** @type {Map<number, Invocation>} By request. */
   #invocations = new Map();
-  /** @type {Map<number, Wait>} By ticket, or by the target of an event stream. The core numbers both as one series. */
+  /** @type {Map<number, (done: Done) => void>} By ticket, or by the target of an event stream: they are one series. */
   #waits = new Map();
 
   /**
@@ -34,46 +35,42 @@ class Bridge {
    * @returns {Envelope}
    */
   call(target, operation) {
-    const within = Invocation.current().map((invocation) => invocation.request);
+    const within = Invocation.current().map((invocation) => invocation.item.request);
     /** @type {Envelope} */
     const envelope = JSON.parse(this.#native.call(target, operation, within, this.#runHere));
     setBusy(this, envelope.busy);
-    if (envelope.error) throw errorFrom(envelope.error);
     return envelope;
   }
 
   /**
-   * Gives the number by which the core names the function.
-   * @param {Callback} callback
+   * Gives the number by which the core names the function or the origin.
+   * @param {Entry} entry
    */
-  remember(callback) {
-    this.#callbacks.set(++this.#lastCallback, callback);
-    return this.#lastCallback;
+  remember(entry) {
+    this.#entries.set(++this.#lastEntry, entry);
+    return this.#lastEntry;
   }
 
-  /** @param {number} callback */
-  forget(callback) {
-    return this.#callbacks.delete(callback);
+  /** @param {number} number */
+  forget(number) {
+    return this.#entries.delete(number);
   }
 
   /**
    * @param {number} key A ticket, or the target of an event stream.
-   * @returns {Promise<Json>}
+   * @returns {Promise<Done>}
    */
   waitFor(key) {
-    return new Promise((resolve, reject) => this.#waits.set(key, { resolve, reject }));
+    return new Promise((resolve) => this.#waits.set(key, resolve));
   }
 
   /**
    * @param {number} key
-   * @param {Json} [value]
-   * @param {unknown} [error]
+   * @param {Done} [done]
    */
-  endWait(key, value, error) {
-    const wait = this.#waits.get(key);
+  endWait(key, done = {}) {
+    this.#waits.get(key)?.(done);
     this.#waits.delete(key);
-    if (error) wait?.reject(error);
-    else wait?.resolve(value);
   }
 
   dispatch() {
@@ -92,15 +89,17 @@ class Bridge {
 
   /** @param {Item} item */
   #handle(item) {
-    if (Array.isArray(item)) return this.#notify(item[0], item[1]);
+    if (Array.isArray(item)) return this.#notify(item[0], item[1], item[2]);
     switch (item.kind) {
       case "request":
         return this.#start(item);
+      case "writable":
+        return this.#invocations.get(item.request)?.wakeSender(true);
       case "cancel":
         this.#invocations.get(item.request)?.cancel();
         return this.#invocations.delete(item.request);
       case "done":
-        return this.endWait(item.ticket, item.value, item.error && errorFrom(item.error));
+        return this.endWait(item.ticket, item);
       case "readable":
         return this.endWait(item.target);
       case "release":
@@ -111,16 +110,16 @@ class Bridge {
   /**
    * @param {number[]} listeners They all belong to one session or supervisor.
    * @param {Json[]} events
+   * @param {number} origin
    */
-  #notify(listeners, events) {
-    const callbacks = this.#callbacks;
-    const remaining = listeners.find((listener) => callbacks.has(listener));
-    if (remaining === undefined) return;
-    callbacks.get(remaining)?.owner.context.runInAsyncScope(() => {
+  #notify(listeners, events, origin) {
+    const entries = this.#entries;
+    const entry = entries.get(origin) ?? entries.get(listeners.find((listener) => entries.has(listener)) ?? 0);
+    entry?.origin.context.runInAsyncScope(() => {
       for (const sent of events) {
         const event = Array.isArray(sent) ? textDeltaEvent(sent[0], sent[1]) : sent;
         for (const listener of listeners) {
-          const run = callbacks.get(listener)?.run;
+          const run = entries.get(listener)?.run;
           try {
             reportRejection(run?.(event));
           } catch (error) {
@@ -135,20 +134,26 @@ class Bridge {
   #start(item) {
     const { request } = item;
     if (!this.#native.begin(request)) return;
-    const callback = this.#callbacks.get(item.callback);
+    const entry = this.#entries.get(item.callback);
     // A handler that was removed while its request was on the way has no opinion.
-    if (!callback) return this.#native.reply(request, ...returned(null));
-    const invocation = new Invocation(this.#native, item, () => this.#invocations.delete(request));
+    if (!entry) return this.#native.reply(request, true, "null");
+    const { origin } = this.#entries.get(item.origin ?? 0) ?? entry;
+    const invocation = new Invocation(this.#native, item, [origin, entry.origin], () =>
+      this.#invocations.delete(request),
+    );
     this.#invocations.set(request, invocation);
-    callback.owner.context.runInAsyncScope(() => invocation.run(() => callback.run(item.input, invocation)));
+    const { run } = entry;
+    origin.context.runInAsyncScope(() => invocation.run(() => run?.(item.input, invocation)));
   }
 
   /** @type {(callback: number, input: string) => Answer} */
   #runHere = (callback, input) => {
+    const entry = this.#entries.get(callback);
     try {
-      return returned(this.#callbacks.get(callback)?.run(JSON.parse(input)));
+      return returned(entry?.run?.call(undefined, JSON.parse(input)));
     } catch (error) {
-      return threw(error);
+      entry?.origin.blame(messageOf(error), error);
+      return [false, messageOf(error)];
     }
   };
 }

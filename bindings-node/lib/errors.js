@@ -12,9 +12,12 @@ class MidrunError extends Error {
 }
 MidrunError.prototype.name = "MidrunError";
 
-/** @param {api.ErrorInfo} info */
-function errorFrom({ code, message, outcome }) {
-  return new MidrunError(code, message, { outcome });
+/**
+ * @param {api.ErrorInfo} info
+ * @param {{ cause: unknown } | undefined} [blamed]
+ */
+function errorFrom({ code, message, outcome }, blamed) {
+  return new MidrunError(code, message, { outcome, ...blamed });
 }
 
 /**
@@ -52,40 +55,4 @@ function isThenable(value) {
   return typeof value?.then === "function";
 }
 
-/**
- * @param {unknown} value
- * @param {string} what
- */
-function checkFunction(value, what) {
-  if (typeof value !== "function") throw new MidrunError("invalid_options", `${what} must be a function`);
-}
-
-/** @param {AbortSignal | undefined} signal */
-function checkSignal(signal) {
-  if (signal == null) return;
-  if (typeof signal.addEventListener !== "function") {
-    throw new MidrunError("invalid_options", "signal must be an AbortSignal");
-  }
-  if (signal.aborted) throw new MidrunError("aborted", "the signal was already aborted", { cause: signal.reason });
-}
-
-/**
- * For the options that this package reads itself. The core checks all others.
- * @param {object} leftOver
- */
-function refuseUnknown(leftOver) {
-  const [name] = Object.keys(leftOver);
-  if (name !== undefined) throw new MidrunError("invalid_options", `unknown option \`${name}\``);
-}
-
-module.exports = {
-  checkFunction,
-  checkSignal,
-  errorFrom,
-  isThenable,
-  MidrunError,
-  messageOf,
-  refuseUnknown,
-  report,
-  reportRejection,
-};
+module.exports = { errorFrom, isThenable, MidrunError, messageOf, report, reportRejection };

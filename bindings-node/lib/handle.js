@@ -1,16 +1,17 @@
 // A thing in the core (session, supervisor, agent, script or event stream), as the public classes hold it.
 
 /** @import { Bridge, HostFunction } from "./bridge.js" */
-/** @import { Envelope, Json } from "../types/native.js" */
-const { AsyncResource } = require("node:async_hooks");
+/** @import { Call, Done, Envelope, Json } from "../types/native.js" */
 const { ROOT } = require("./bridge.js");
-const { checkSignal, MidrunError, messageOf } = require("./errors.js");
+const { checkSignal } = require("./checks.js");
+const { errorFrom, MidrunError, messageOf } = require("./errors.js");
+const { toJson } = require("./json.js");
+const { Origin } = require("./origin.js");
 
 /**
  * An operation that holds functions is built by a function, which `lend` turns each of them into a number for.
  * @typedef {(run: HostFunction) => number} Lend
- * @typedef {{ type: string, [field: string]: unknown }} Fields
- * @typedef {Fields | ((lend: Lend) => Fields)} Operation
+ * @typedef {Call | ((lend: Lend) => Call)} Operation
  */
 
 /** The bridge is held weakly, as its functions may hold the very object that is watched. */
@@ -22,8 +23,8 @@ const collected = new FinalizationRegistry((/** @type {{ bridge: WeakRef<Bridge>
 const handles = new WeakMap();
 
 class Handle {
-  /** The async context that this object's functions run in. */
-  context = new AsyncResource("midrun");
+  /** Where this object's functions run when they run for no caller. */
+  #origin = new Origin();
 
   /**
    * @param {Bridge} bridge
@@ -44,11 +45,6 @@ class Handle {
     return handle;
   }
 
-  /** From now on, functions run in the caller's async context. */
-  adoptContext() {
-    this.context = new AsyncResource("midrun");
-  }
-
   /**
    * @param {Operation} operation
    * @returns {Json}
@@ -58,50 +54,56 @@ class Handle {
   }
 
   /**
-   * As `call`, for an operation whose result may come later.
+   * As `call`, for an operation that may start work, which then runs in the caller's async context.
+   * @param {Operation} operation
+   * @returns {Json}
+   */
+  start(operation) {
+    return this.#send(operation, new Origin()).value;
+  }
+
+  /**
+   * As `start`, for an operation whose result may come later.
    * @param {Operation} operation
    * @param {AbortSignal} [signal]
-   * @param {(value: Json) => void} [onAccepted] Gets what the call gave at once.
    * @returns {Promise<Json>}
    */
-  async wait(operation, signal, onAccepted) {
+  async wait(operation, signal) {
     checkSignal(signal);
-    const { value, ticket } = this.#send(operation);
-    onAccepted?.(value);
+    const origin = new Origin();
+    const { value, ticket } = this.#send(operation, origin);
     if (ticket === undefined) return value;
-    const result = this.bridge.waitFor(ticket);
+    const done = this.bridge.waitFor(ticket);
     const cancel = () => {
-      try {
-        this.#callRoot({ type: "cancel", ticket });
-      } catch (error) {
-        this.bridge.endWait(ticket, null, error);
-      }
+      const answer = this.#callRoot({ type: "cancel", ticket });
+      if (answer.error) this.bridge.endWait(ticket, answer);
     };
     // An input handler may have aborted it during the call.
     if (signal?.aborted) cancel();
     signal?.addEventListener("abort", cancel);
-    try {
-      return await result;
-    } finally {
-      signal?.removeEventListener("abort", cancel);
-    }
+    const result = await done;
+    signal?.removeEventListener("abort", cancel);
+    return this.#checked(result, origin).value;
   }
 
   /**
    * Adds a listener, handler or command, and gives the function that ends it.
-   * @param {Fields} fields
    * @param {HostFunction} run
+   * @param {(callback: number) => Call} operation
    */
-  register(fields, run) {
+  register(run, operation) {
     let callback = 0;
     this.call((lend) => {
       callback = lend(run);
-      return { ...fields, callback };
+      return operation(callback);
     });
     return () => {
       if (this.bridge.forget(callback)) this.#callRoot({ type: "unsubscribe", callback });
     };
   }
+
+  /** @type {Lend} */
+  lend = (run) => this.bridge.remember({ run, origin: this.#origin });
 
   release() {
     this.#callRoot({ type: "release", target: this.target });
@@ -115,39 +117,59 @@ class Handle {
     collected.register(holder, { bridge: new WeakRef(this.bridge), target: this.target });
   }
 
-  /** @param {Fields} fields */
-  #callRoot(fields) {
-    this.bridge.call(ROOT, encode(fields));
+  /** @param {Call} call */
+  #callRoot(call) {
+    return this.bridge.call(ROOT, encode(call));
   }
 
   /**
    * @param {Operation} operation
+   * @param {Origin} [origin]
    * @returns {Envelope}
    */
-  #send(operation) {
-    if (typeof operation !== "function") return this.bridge.call(this.target, encode(operation));
+  #send(operation, origin) {
     /** @type {number[]} */
-    const lent = [];
+    const lent = origin ? [this.bridge.remember({ origin })] : [];
+    /** @type {Lend} */
+    const lend = (run) => {
+      const callback = this.lend(run);
+      lent.push(callback);
+      return callback;
+    };
     try {
-      const fields = operation((run) => {
-        const callback = this.bridge.remember({ run, owner: this });
-        lent.push(callback);
-        return callback;
-      });
-      return this.bridge.call(this.target, encode(fields));
+      const call = typeof operation === "function" ? operation(lend) : operation;
+      const json = encode(origin ? { ...call, origin: lent[0] } : call);
+      const envelope = this.#checked(this.bridge.call(this.target, json), origin);
+      // The core names no origin for a run's work yet.
+      if (origin && /^(prompt|run|resume|send_message|request|compact)$/.test(call.type)) {
+        if (envelope.value?.disposition !== "queued") this.#origin.context = origin.context;
+      }
+      return envelope;
     } catch (error) {
-      for (const callback of lent) this.bridge.forget(callback);
+      for (const number of lent) this.bridge.forget(number);
       throw error;
     }
   }
+
+  /**
+   * @template {Done} T
+   * @param {T} result
+   * @param {Origin | undefined} origin
+   */
+  #checked(result, origin) {
+    const { error } = result;
+    if (error) throw errorFrom(error, origin?.causeOf(error.message, this.#origin));
+    return result;
+  }
 }
 
-/** @param {Fields} fields */
-function encode(fields) {
+/** @param {Call & { origin?: number | undefined }} call */
+function encode(call) {
   try {
-    return JSON.stringify(fields);
+    return toJson(call, call.type);
   } catch (cause) {
-    throw new MidrunError("invalid_input", `this cannot be written as JSON: ${messageOf(cause)}`, { cause });
+    const code = "options" in call || "model" in call ? "invalid_options" : "invalid_input";
+    throw new MidrunError(code, messageOf(cause), { cause });
   }
 }
 

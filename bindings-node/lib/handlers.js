@@ -2,7 +2,10 @@
 
 /** @import { HostFunction } from "./bridge.js" */
 /** @import { Hook } from "../index.js" */
-const { checkFunction, isThenable, report, reportRejection } = require("./errors.js");
+const { inspect } = require("node:util");
+const { checkFunction } = require("./checks.js");
+const { isThenable, report, reportRejection } = require("./errors.js");
+const { isPlain } = require("./json.js");
 
 /**
  * @param {Hook} hook
@@ -11,11 +14,26 @@ const { checkFunction, isThenable, report, reportRejection } = require("./errors
  */
 function hookFunction(hook, handler) {
   checkFunction(handler, "a handler");
-  if (hook === "input") return (event) => synchronous(handler(event));
-  if (hook === "session_start" || hook === "session_shutdown") {
-    return async (event, invocation) => void (await handler(event, invocation.callContext()));
+  switch (hook) {
+    case "input":
+      return (event) => synchronous(handler(event));
+    case "tool_call":
+      return async (event, invocation) => verdict(await handler(event, invocation.callContext()));
+    case "session_start":
+    case "session_shutdown":
+      return async (event, invocation) => void (await handler(event, invocation.callContext()));
+    default:
+      return (event, invocation) => handler(event, invocation.callContext());
   }
-  return (event, invocation) => handler(event, invocation.callContext());
+}
+
+/**
+ * The core reads verdicts, but as JSON an empty `Map` or an instance with private fields would pass for one that allows.
+ * @param {unknown} answer
+ */
+function verdict(answer) {
+  if (Object(answer) !== answer || isPlain(answer)) return answer;
+  throw new TypeError(`a verdict must be a plain object such as {block: true}, not ${inspect(answer, { depth: -1 })}`);
 }
 
 /** @param {unknown} answer */

@@ -1,5 +1,10 @@
 // `npm run bundle` joins these files into ../index.js. Resolving them one by one costs Node 10 ms and 6 MiB.
 
+// A bundler that writes an ES module leaves no `__dirname`, and a `require` that fails with no word of the cure.
+if (typeof __dirname === "undefined") {
+  throw new Error("midrun loads a native addon, and cannot be bundled: mark midrun as external in your bundler.");
+}
+
 exports.image = require("./helpers.js").image;
 exports.MidrunError = require("./errors.js").MidrunError;
 exports.ScriptedModel = require("./models.js").ScriptedModel;

@@ -1,31 +1,48 @@
 // One call of a program's function that the core is waiting for.
 
-/** @import { CallContext, ToolContext } from "../index.js" */
+/** @import { CallContext } from "../index.js" */
 /** @import { Answer, NativeBridge, RequestItem } from "../types/native.js" */
+/** @import { Origin } from "./origin.js" */
 const { AsyncLocalStorage } = require("node:async_hooks");
+const { setImmediate } = require("node:timers");
 const { isThenable, messageOf } = require("./errors.js");
+const { toJson } = require("./json.js");
+
+/** What the addon's `send` gives. */
+const [MORE, FULL] = [0, 1];
+const SENDS_PER_TURN = 256;
 
 /** @type {AsyncLocalStorage<Invocation[]>} */
 const enclosing = new AsyncLocalStorage();
+
+/** A tool's own validator has found the arguments wrong. */
+class InvalidArguments extends Error {}
 
 class Invocation {
   #native;
   #onEnd;
   /** @type {AbortController | undefined} */
   #controller;
-  isCancelled = false;
+  /** @type {Promise<boolean> | undefined} There while the core has no room for more. */
+  #room;
+  /** @type {((wanted: boolean) => void) | undefined} */
+  #endWaitForRoom;
   #ended = false;
+  isCancelled = false;
+  /** Writes what the function sends and returns. */
+  encode = toJson;
 
   /**
    * @param {NativeBridge} native
    * @param {RequestItem} item
+   * @param {[caller: Origin, owner: Origin]} origins
    * @param {() => void} onEnd
    */
-  constructor(native, { request, toolCallId = "" }, onEnd) {
+  constructor(native, item, origins, onEnd) {
     this.#native = native;
     this.#onEnd = onEnd;
-    this.request = request;
-    this.toolCallId = toolCallId;
+    this.item = item;
+    this.origins = origins;
   }
 
   /** The open calls that the running code is inside. The core needs them to refuse a deadlock. */
@@ -50,12 +67,6 @@ class Invocation {
     };
   }
 
-  /** @returns {ToolContext} */
-  toolContext() {
-    const update = (/** @type {unknown} */ partialResult) => void this.send(partialResult);
-    return Object.assign(this.callContext(), { toolCallId: this.toolCallId, update });
-  }
-
   /**
    * Runs the function, and replies when it has ended.
    * @param {() => unknown} body
@@ -63,31 +74,98 @@ class Invocation {
   run(body) {
     try {
       const result = enclosing.run([...Invocation.current(), this], () => adopt(body()));
-      if (!(result instanceof Promise)) return this.#reply(returned(result));
-      result.then(returned, threw).then((answer) => this.#reply(answer));
+      if (!(result instanceof Promise)) return this.#succeed(result);
+      result.then(
+        (value) => this.#succeed(value),
+        (error) => this.#fail(error),
+      );
     } catch (error) {
-      this.#reply(threw(error));
+      this.#fail(error);
     }
   }
 
   /**
-   * Passes on progress or a delta. False once the core no longer wants any.
+   * Passes on progress or a delta, and says whether more is wanted. A promise means that there is no room for it yet.
    * @param {unknown} value
    */
   send(value) {
-    return this.#native.send(this.request, JSON.stringify(value) ?? "null");
+    const isText = typeof value === "string";
+    const sent = this.#native.send(this.item.request, isText ? value : this.encode(value, "the value"), isText);
+    if (sent !== FULL) return sent === MORE;
+    this.#room ??= new Promise((resolve) => {
+      this.#endWaitForRoom = resolve;
+    });
+    return this.#room;
+  }
+
+  /**
+   * Sends each value, as fast as the core takes them. Gives the last step, which is not `done` if no more was wanted.
+   * @param {any} iterable
+   * @param {(value: any) => unknown} shape Makes what is sent of each value.
+   * @returns {Promise<IteratorResult<unknown>>}
+   */
+  async relay(iterable, shape) {
+    const iterator = iterable[Symbol.asyncIterator]?.() ?? iterable[Symbol.iterator]();
+    for (let count = 1; ; count++) {
+      let step = iterator.next();
+      if (isThenable(step)) step = await step;
+      if (step.done) return step;
+      /** @type {boolean | Promise<boolean>} */
+      let wanted = false;
+      try {
+        wanted = this.send(shape(isThenable(step.value) ? await step.value : step.value));
+        if (wanted !== true) wanted = await wanted;
+      } finally {
+        if (!wanted) await iterator.return?.();
+      }
+      if (!wanted) return step;
+      // A generator that never waits would keep listeners and timers, and so any abort, from running.
+      if (count % SENDS_PER_TURN === 0) await new Promise((resolve) => setImmediate(resolve));
+    }
+  }
+
+  /** @param {boolean} wanted */
+  wakeSender(wanted) {
+    this.#endWaitForRoom?.(wanted);
+    this.#room = undefined;
   }
 
   cancel() {
     this.isCancelled = true;
+    this.wakeSender(false);
     this.#controller?.abort();
   }
 
-  /** @param {Answer} answer */
-  #reply(answer) {
+  /**
+   * Keeps the cause, in case that the run fails with this message.
+   * @param {string} message
+   * @param {unknown} cause
+   */
+  blame(message, cause) {
+    for (const origin of this.origins) origin.blame(message, cause);
+  }
+
+  /** @param {unknown} value */
+  #succeed(value) {
+    this.#end();
+    this.#native.reply(this.item.request, ...returned(value, this.encode));
+  }
+
+  /** @param {unknown} error */
+  #fail(error) {
+    this.#end();
+    const { request, toolCallId } = this.item;
+    const message = messageOf(error);
+    if (error instanceof InvalidArguments) return this.#native.refuse(request, message);
+    // What is thrown over a tool call becomes that call's result, and fails no run.
+    if (toolCallId === undefined && !this.isCancelled) this.blame(message, error);
+    this.#native.reply(request, false, message);
+  }
+
+  #end() {
     this.#ended = true;
+    this.wakeSender(false);
     this.#onEnd();
-    this.#native.reply(this.request, ...answer);
   }
 }
 
@@ -103,20 +181,12 @@ function adopt(result) {
  * @param {unknown} value
  * @returns {Answer}
  */
-function returned(value) {
+function returned(value, encode = toJson) {
   try {
-    return [true, JSON.stringify(value) ?? "null"];
+    return [true, encode(value, "result")];
   } catch (error) {
     return [false, `the result cannot be written as JSON: ${messageOf(error)}`];
   }
 }
 
-/**
- * @param {unknown} error
- * @returns {Answer}
- */
-function threw(error) {
-  return [false, messageOf(error)];
-}
-
-module.exports = { Invocation, returned, threw };
+module.exports = { InvalidArguments, Invocation, returned };

@@ -1,14 +1,12 @@
-// The models that live in this process: scripts and functions.
+// Models as the core takes them, and those that live in this process: scripts and functions.
 
 /** @import * as api from "../index.js" */
 /** @import { Lend } from "./handle.js" */
-/** @import { Invocation } from "./invocation.js" */
-const { setImmediate } = require("node:timers");
 const { Bridge } = require("./bridge.js");
-const { checkFunction } = require("./errors.js");
+const { checkFunction, readOptions } = require("./checks.js");
+const { MidrunError } = require("./errors.js");
 const { Handle, handles } = require("./handle.js");
-
-const DELTAS_PER_TURN = 256;
+const { isPlain } = require("./json.js");
 
 /** @implements {api.ScriptedModel} */
 class ScriptedModel {
@@ -16,7 +14,7 @@ class ScriptedModel {
 
   /** @param {ConstructorParameters<typeof api.ScriptedModel>} parts */
   constructor(...[replies, options]) {
-    this.#handle = Handle.open(new Bridge(), { type: "open_script", script: { ...options, replies } });
+    this.#handle = Handle.open(new Bridge(), { type: "open_script", script: { ...readOptions(options), replies } });
     handles.set(this, this.#handle);
   }
 
@@ -33,25 +31,43 @@ class ScriptedModel {
  */
 function describeModel(model, lend) {
   if (model instanceof ScriptedModel) return { script: handles.get(model)?.target };
-  if (typeof model === "function") return describeModel({ stream: model }, lend);
-  if (typeof model !== "object" || model === null || !("stream" in model)) return model;
-  checkFunction(model.stream, "model.stream");
-  const { id, contextWindow, maxTokens } = model;
-  const callback = lend((request, invocation) => forward(model.stream(request, invocation.callContext()), invocation));
-  return { id, contextWindow, maxTokens, callback };
+  if (typeof model === "function") return describeCustom({ stream: model }, lend);
+  if (typeof model !== "object" || model === null) return model;
+  if ("doStream" in model) {
+    throw new MidrunError("invalid_options", "model: wrap an AI SDK model in fromLanguageModel() of midrun/ai-sdk");
+  }
+  return "stream" in model ? describeCustom(model, lend) : describeEndpoint(model, lend);
 }
 
 /**
- * @param {ReturnType<api.ModelFunction>} deltas
- * @param {Invocation} invocation
+ * @param {any} endpoint
+ * @param {Lend} lend
  */
-async function forward(deltas, invocation) {
-  let count = 0;
-  for await (const delta of await deltas) {
-    if (!invocation.send(delta)) break;
-    // A generator that never waits would keep listeners and timers, and so any abort, from running.
-    if (++count % DELTAS_PER_TURN === 0) await new Promise((resolve) => setImmediate(resolve));
+function describeEndpoint(endpoint, lend) {
+  const described = { ...readOptions(endpoint, "model") };
+  for (const name of ["apiKey", "headers"]) {
+    const ask = endpoint[name];
+    if (typeof ask === "function") described[name] = { callback: lend(() => ask.call(endpoint)) };
   }
+  return described;
+}
+
+/**
+ * @param {api.CustomModel} model
+ * @param {Lend} lend
+ */
+function describeCustom(model, lend) {
+  checkFunction(model.stream, "model.stream");
+  const callback = lend(async (request, invocation) => {
+    await invocation.relay(await model.stream(request, invocation.callContext()), (delta) => {
+      if (delta?.cause === undefined) return delta;
+      invocation.blame(String(delta.message), delta.cause);
+      return { ...delta, cause: undefined };
+    });
+  });
+  const { id, provider, contextWindow, maxTokens } = model;
+  // The core refuses a field that it does not know, but an instance's other fields are its own affair.
+  return { ...(isPlain(model) && model), stream: undefined, id, provider, contextWindow, maxTokens, callback };
 }
 
 module.exports = { describeModel, ScriptedModel };

@@ -1,27 +1,31 @@
-// JSON Schemas, which the core checks, and Standard Schemas, which then also validate and transform.
+// JSON Schemas, which the core checks, and Standard Schemas, which validate and transform by themselves.
 
 /** @import { Schema, StandardSchema } from "../index.js" */
-const { MidrunError, messageOf } = require("./errors.js");
+/** @import { Lend } from "./handle.js" */
+const { isThenable, MidrunError, messageOf } = require("./errors.js");
+const { toJson } = require("./json.js");
 
-/** @type {WeakMap<StandardSchema, object>} Many sessions tend to share their tools. */
+/** @type {WeakMap<StandardSchema, string>} Many sessions tend to share their schemas. */
 const converted = new WeakMap();
 
 /**
- * @param {unknown} schema
+ * @param {any} schema
  * @returns {schema is StandardSchema}
  */
 function isStandard(schema) {
-  return Object(schema)["~standard"] !== undefined;
+  return schema?.["~standard"] !== undefined;
 }
 
 /**
+ * The text of its JSON Schema.
  * @param {unknown} schema
  * @param {string} what Names the schema in an error.
  */
-function toJsonSchema(schema, what) {
-  if (!isStandard(schema)) return schema;
-  if (!converted.has(schema)) converted.set(schema, convert(schema, what));
-  return converted.get(schema);
+function schemaJson(schema, what) {
+  if (!isStandard(schema)) return toJson(schema, `${what}: parameters`);
+  const json = converted.get(schema) ?? convert(schema, what);
+  converted.set(schema, json);
+  return json;
 }
 
 /**
@@ -35,54 +39,66 @@ function convert({ "~standard": { jsonSchema } }, what) {
   }
   try {
     // The model writes the schema's input. The dialect is the core's default, so naming it would only cost tokens.
-    return { ...jsonSchema.input({ target: "draft-2020-12" }), $schema: undefined };
+    const { $schema, ...described } = jsonSchema.input({ target: "draft-2020-12" });
+    return JSON.stringify(String($schema).includes("2020-12") ? described : { $schema, ...described });
   } catch (cause) {
     throw new MidrunError("invalid_options", `${what}: ${messageOf(cause)}`, { cause });
   }
 }
 
 /**
- * Gives the transformed value, or throws a message for the model.
+ * Gives the transformed value, or a promise of it. What it throws has a message for the model.
  * @param {StandardSchema} schema
  * @param {unknown} value
+ * @param {new (message: string) => Error} Failure
+ * @returns {unknown}
  */
-async function validate(schema, value) {
-  const result = await schema["~standard"].validate(value);
-  if (!result.issues) return result.value;
-  const issues = result.issues.map(({ message, path = [] }) => {
-    const place = path.map((step) => String(typeof step === "object" ? step.key : step)).join(".");
-    return place ? `${place}: ${message}` : message;
-  });
-  throw new Error(`Invalid arguments: ${issues.join("; ")}`);
-}
-
-/** The `output` of one prompt. */
-class Output {
-  #schema;
-  /** @type {Map<string, unknown>} The transformed values, by the JSON that each was made from. */
-  #accepted = new Map();
-
-  /** @param {Schema} schema */
-  constructor(schema) {
-    this.#schema = schema;
-  }
-
-  /** @param {import("./handle.js").Lend} lend */
-  describe(lend) {
-    const schema = this.#schema;
-    if (!isStandard(schema)) return { schema };
-    const callback = lend(async (value) => {
-      this.#accepted.set(JSON.stringify(value), await validate(schema, value));
+function validate(schema, value, Failure = Error) {
+  /** @param {Awaited<ReturnType<StandardSchema["~standard"]["validate"]>>} result */
+  const read = (result) => {
+    if (!result.issues) return result.value;
+    const issues = result.issues.map(({ message, path = [] }) => {
+      const place = path.map((step) => String(typeof step === "object" ? step.key : step)).join(".");
+      return place ? `${place}: ${message}` : message;
     });
-    return { schema: toJsonSchema(schema, "output"), callback };
+    throw new Failure(`Invalid arguments: ${issues.join("; ")}`);
+  };
+  const result = schema["~standard"].validate(value);
+  return isThenable(result) ? Promise.resolve(result).then(read) : read(result);
+}
+
+/** The `output` values of a session or an agent. The core keeps the model's JSON, and this what a schema made of it. */
+class Outputs {
+  /** @type {{ schema: StandardSchema, json: string, value: unknown } | undefined} */
+  #accepted;
+
+  /**
+   * @param {Schema | undefined} schema
+   * @param {number | undefined} retries
+   * @param {Lend} lend
+   */
+  describe(schema, retries, lend) {
+    if (schema == null && retries != null) throw new MidrunError("invalid_options", "outputRetries needs an output");
+    if (!isStandard(schema)) return schema == null ? undefined : { schema, retries };
+    const callback = lend(async (value) => {
+      this.#accepted = { schema, json: JSON.stringify(value), value: await validate(schema, value) };
+    });
+    return { schema: JSON.parse(schemaJson(schema, "output")), retries, callback, judgesArguments: true };
   }
 
-  /** @param {unknown} value The one that the core chose. */
-  async transformed(value) {
-    if (!isStandard(this.#schema)) return value;
-    const json = JSON.stringify(value);
-    return this.#accepted.has(json) ? this.#accepted.get(json) : validate(this.#schema, value);
+  /**
+   * Puts the transformed value in an outcome or a record.
+   * @template {{ output?: unknown }} T
+   * @param {T} result
+   * @param {Schema} [schema] Without one, the work has gone on from an earlier call, under that call's schema.
+   */
+  async transform(result, schema) {
+    if (!("output" in result)) return result;
+    const accepted = this.#accepted;
+    const isKnown = accepted && accepted.schema === (schema ?? accepted.schema);
+    if (isKnown && accepted.json === JSON.stringify(result.output)) return { ...result, output: accepted.value };
+    return isStandard(schema) ? { ...result, output: await validate(schema, result.output) } : result;
   }
 }
 
-module.exports = { isStandard, Output, toJsonSchema, validate };
+module.exports = { isStandard, Outputs, schemaJson, validate };

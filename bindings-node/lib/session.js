@@ -1,20 +1,22 @@
 // types/session.d.ts documents each method.
 
 /** @import * as api from "../index.js" */
-/** @import { Operation } from "./handle.js" */
 const { Bridge } = require("./bridge.js");
+const { checkFunction, readOnly, readOptions } = require("./checks.js");
 const { asyncDispose } = require("./dispose.js");
-const { checkFunction, MidrunError, refuseUnknown } = require("./errors.js");
+const { MidrunError } = require("./errors.js");
 const { EventStream } = require("./event-stream.js");
 const { Handle, handles } = require("./handle.js");
 const { awaitedListener, commandFunction, hookFunction } = require("./handlers.js");
 const { describeModel } = require("./models.js");
-const { checkObject, describeOptions, describeTool } = require("./options.js");
-const { Output } = require("./schemas.js");
+const { describeOptions } = require("./options.js");
+const { Outputs } = require("./schemas.js");
+const { describeTool } = require("./tools.js");
 
 /** @implements {api.Session} */
 class Session {
   #handle;
+  #outputs = new Outputs();
 
   /** @param {api.SessionOptions | Handle} options A handle is that of a supervisor's child. */
   constructor(options = {}) {
@@ -59,47 +61,38 @@ class Session {
   /** @type {api.Session["submit"]} */
   submit(text, options) {
     const input = userInput(text, typeof options === "string" ? { streamingBehavior: options } : options);
-    const accepted = this.#handle.call({ type: "prompt", ...input });
-    this.#noteStart(accepted);
-    return accepted.disposition;
+    return this.#handle.start({ type: "prompt", ...input }).disposition;
   }
 
   /** @type {api.Session["prompt"]} */
-  async prompt(text, options = {}) {
-    checkObject(options, "the options");
-    const { signal, output: schema, outputRetries: retries, ...rest } = options;
+  async prompt(text, options) {
+    const { signal, output, outputRetries, ...rest } = readOptions(options);
     const input = userInput(text, rest);
-    const output = schema && new Output(schema);
-    const outcome = await this.#run(
-      (lend) => ({ type: "run", input, output: output && { ...output.describe(lend), retries } }),
+    const outcome = await this.#handle.wait(
+      (lend) => ({ type: "run", input, output: this.#outputs.describe(output, outputRetries, lend) }),
       signal,
     );
-    if (output && "output" in outcome) outcome.output = await output.transformed(outcome.output);
-    return outcome;
+    return output ? this.#outputs.transform(outcome, output) : outcome;
   }
 
   /** @type {api.Session["steer"]} */
   steer(text, options) {
-    return this.#handle.call({ type: "steer", ...userInput(text, options) }).disposition;
+    return this.#handle.start({ type: "steer", ...userInput(text, options) }).disposition;
   }
 
   /** @type {api.Session["followUp"]} */
   followUp(text, options) {
-    return this.#handle.call({ type: "follow_up", ...userInput(text, options) }).disposition;
+    return this.#handle.start({ type: "follow_up", ...userInput(text, options) }).disposition;
   }
 
   /** @type {api.Session["sendMessage"]} */
-  sendMessage(text, options = {}) {
-    checkObject(options, "the options");
-    const mayStart = options.triggerTurn && !this.state.isStreaming;
-    const id = this.#handle.call({ ...options, type: "send_message", text });
-    if (mayStart) this.#handle.adoptContext();
-    return id;
+  sendMessage(text, options) {
+    return this.#handle.start({ ...readOptions(options), type: "send_message", text });
   }
 
   /** @type {api.Session["resume"]} */
-  resume(options) {
-    return this.#run({ type: "resume" }, options?.signal);
+  async resume(options) {
+    return this.#outputs.transform(await this.#handle.wait({ type: "resume" }, readOnly(options, ["signal"]).signal));
   }
 
   /** @type {api.Session["clearQueue"]} */
@@ -123,11 +116,8 @@ class Session {
   }
 
   /** @type {api.Session["abort"]} */
-  async abort(options = {}) {
-    checkObject(options, "the options");
-    const { queued, ...rest } = options;
-    refuseUnknown(rest);
-    await this.#handle.wait({ type: "abort", queued });
+  async abort(options) {
+    await this.#handle.wait({ type: "abort", ...readOnly(options, ["queued"]) });
   }
 
   /** @type {api.Session["interrupt"]} */
@@ -137,7 +127,7 @@ class Session {
 
   /** @type {api.Session["compact"]} */
   compact(customInstructions) {
-    return this.#handle.wait({ type: "compact", customInstructions }, undefined, () => this.#handle.adoptContext());
+    return this.#handle.wait({ type: "compact", customInstructions });
   }
 
   /** @type {api.Session["newSession"]} */
@@ -148,7 +138,7 @@ class Session {
 
   /** @type {api.Session["settled"]} */
   async settled(options) {
-    await this.#handle.wait({ type: "settled" }, options?.signal);
+    await this.#handle.wait({ type: "settled" }, readOnly(options, ["signal"]).signal);
   }
 
   /** @type {api.Session["close"]} */
@@ -189,22 +179,21 @@ class Session {
 
   /** @type {api.Session["on"]} */
   on(hook, handler) {
-    return this.#handle.register({ type: "on", hook }, hookFunction(hook, handler));
+    return this.#handle.register(hookFunction(hook, handler), (callback) => ({ type: "on", hook, callback }));
   }
 
   /** @type {api.Session["registerCommand"]} */
   registerCommand(name, handler, description) {
-    return this.#handle.register({ type: "register_command", name, description }, commandFunction(handler));
+    const run = commandFunction(handler);
+    return this.#handle.register(run, (callback) => ({ type: "register_command", name, description, callback }));
   }
 
   /** @type {api.Session["subscribe"]} */
-  subscribe(listener, options = {}) {
+  subscribe(listener, options) {
     checkFunction(listener, "a listener");
-    checkObject(options, "the options");
-    return this.#handle.register(
-      { ...options, type: "subscribe" },
-      options.wait ? awaitedListener(listener) : listener,
-    );
+    const { wait, snapshot } = readOnly(options, ["wait", "snapshot"]);
+    const run = wait ? awaitedListener(listener) : listener;
+    return this.#handle.register(run, (callback) => ({ type: "subscribe", wait, snapshot, callback }));
   }
 
   /** @type {api.Session["events"]} */
@@ -214,33 +203,13 @@ class Session {
 
   /** @type {api.Session["request"]} */
   request(command) {
-    return this.#handle.wait({ type: "request", command }, undefined, (response) => {
-      if (response?.success && response.command === "continue") this.#handle.adoptContext();
-      else this.#noteStart(response?.data);
-    });
-  }
-
-  /**
-   * @param {Operation} operation
-   * @param {AbortSignal | undefined} signal
-   */
-  #run(operation, signal) {
-    return this.#handle.wait(operation, signal, (accepted) => this.#noteStart(accepted));
-  }
-
-  /**
-   * A run's tools, handlers and listeners see the async context of the call that started it.
-   * @param {{ disposition?: api.Disposition } | undefined} accepted
-   */
-  #noteStart(accepted) {
-    if (accepted?.disposition === "started") this.#handle.adoptContext();
+    return this.#handle.wait({ type: "request", command });
   }
 }
 
 /** @param {api.SessionOptions} options */
 function open(options) {
-  checkObject(options, "the options");
-  const { supervisor, ...rest } = options;
+  const { supervisor, ...rest } = readOptions(options);
   const shared = supervisor && handles.get(supervisor);
   if (supervisor && !shared) throw new MidrunError("invalid_options", "supervisor must be a Supervisor");
   return Handle.open(shared?.bridge ?? new Bridge(), (lend) => ({
@@ -252,13 +221,11 @@ function open(options) {
 
 /**
  * @param {string} message
- * @param {api.SubmitOptions} options
+ * @param {api.SubmitOptions | undefined} options
  */
-function userInput(message, options = {}) {
-  checkObject(options, "the options");
-  const { images, messageId, streamingBehavior, ...rest } = options;
-  refuseUnknown(rest);
-  return { message, images, messageId, streamingBehavior };
+function userInput(message, options) {
+  const fields = readOnly(options, ["images", "documents", "messageId", "streamingBehavior"]);
+  return /** @type {api.UserInput} */ ({ message, ...fields });
 }
 
 module.exports = { Session };

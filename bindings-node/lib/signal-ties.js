@@ -23,9 +23,10 @@ class SignalTies {
     this.#drop(agent.id);
     if (!signal) return;
     // Waiting for the result would tell the end too, but would count as reading it.
-    this.#stopWatching ??= this.#supervisor.register({ type: "subscribe" }, ({ type, record }) => {
-      if (type === "status") this.dropIfEnded(record.id);
-    });
+    this.#stopWatching ??= this.#supervisor.register(
+      ({ type, record }) => type === "status" && this.dropIfEnded(record.id),
+      (callback) => ({ type: "subscribe", callback }),
+    );
     const stop = () => agent.abort();
     signal.addEventListener("abort", stop);
     this.#ties.set(agent.id, { agent, signal, stop });

@@ -4,10 +4,10 @@
 /** @import { Lend } from "./handle.js" */
 const { Agent } = require("./agent.js");
 const { Bridge } = require("./bridge.js");
+const { checkFunction, checkSignal, readOptions } = require("./checks.js");
 const { asyncDispose } = require("./dispose.js");
-const { checkFunction, checkSignal } = require("./errors.js");
 const { Handle, handles } = require("./handle.js");
-const { checkObject, describeOptions } = require("./options.js");
+const { describeOptions } = require("./options.js");
 const { Session } = require("./session.js");
 const { SignalTies } = require("./signal-ties.js");
 
@@ -21,7 +21,7 @@ class Supervisor {
     const bridge = new Bridge();
     this.#handle = Handle.open(bridge, (lend) => {
       const own = describeWithSetup(options, "the options", bridge, lend);
-      const agents = Object.entries(options.agents ?? {}).map(([name, type]) => [
+      const agents = Object.entries(readOptions(readOptions(options).agents, "agents")).map(([name, type]) => [
         name,
         describeWithSetup(type, `agents.${name}`, bridge, lend),
       ]);
@@ -37,7 +37,8 @@ class Supervisor {
   }
 
   /** @type {api.Supervisor["spawn"]} */
-  spawn(type, task, { signal, ...rest } = {}) {
+  spawn(type, task, given) {
+    const { signal, ...rest } = readOptions(given);
     checkSignal(signal);
     const options = { foreground: Boolean(signal), ...rest };
     const agent = this.#agentFrom({ type: "spawn", agent: type, task, options });
@@ -53,7 +54,7 @@ class Supervisor {
   /** @type {api.Supervisor["subscribe"]} */
   subscribe(listener) {
     checkFunction(listener, "a listener");
-    return this.#handle.register({ type: "subscribe" }, listener);
+    return this.#handle.register(listener, (callback) => ({ type: "subscribe", callback }));
   }
 
   /** @type {api.Supervisor["close"]} */
@@ -67,7 +68,7 @@ class Supervisor {
 
   /** @param {import("./handle.js").Operation} operation */
   #agentFrom(operation) {
-    const { id, target } = this.#handle.call(operation);
+    const { id, target } = this.#handle.start(operation);
     return new Agent(id, new Handle(this.#handle.bridge, target), this.#ties);
   }
 }
@@ -79,8 +80,7 @@ class Supervisor {
  * @param {Lend} lend
  */
 function describeWithSetup(options, what, bridge, lend) {
-  checkObject(options, what);
-  const { setup, ...rest } = options;
+  const { setup, ...rest } = readOptions(options, what);
   const described = describeOptions(rest, lend);
   if (setup == null) return described;
   checkFunction(setup, "setup");

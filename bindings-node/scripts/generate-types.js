@@ -35,7 +35,8 @@ function objectType({ properties, required = [], additionalProperties: values })
   if (!properties) return `Record<string, ${typeof values === "object" ? typeOf(values) : "unknown"}>`;
   const fields = Object.entries(properties).map(([name, field]) => {
     const key = /^\w+$/.test(name) ? name : JSON.stringify(name);
-    return `${comment(field)}${key}${required.includes(name) ? ": " : "?: "}${typeOf(field)};\n`;
+    const type = required.includes(name) ? `: ${typeOf(field)}` : `?: ${typeOf(field)} | undefined`;
+    return `${comment(field)}${key}${type.replace(/^\?: unknown \| undefined$/, "?: unknown")};\n`;
   });
   return `{\n${indent(fields.join(""))}}`;
 }

@@ -4,12 +4,17 @@ use midrun::bridge::{Item, Notification};
 use midrun::{AssistantMessageEvent, Event};
 use serde::{Serialize, Serializer};
 
-/// A run of events is `[listeners, events]`, and a text delta among them `[contentIndex, delta]`.
-pub(crate) fn to_json(items: &[Item]) -> serde_json::Result<String> {
-    serde_json::to_string(&Terse(items))
-}
+use crate::exact;
 
-struct Terse<'a, T: ?Sized>(&'a T);
+/// A run of events is `[listeners, events, origin]`, and a text delta among them `[contentIndex, delta]`.
+pub(crate) struct Terse<'a, T: ?Sized>(pub &'a T);
+
+#[derive(Serialize)]
+struct Inexact<'a> {
+    #[serde(flatten)]
+    request: &'a Item,
+    inexact: bool,
+}
 
 impl<T> Serialize for Terse<'_, [T]>
 where
@@ -23,7 +28,12 @@ where
 impl Serialize for Terse<'_, Item> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Item::Events { listeners, events, origin: None } => (listeners, Terse(&events[..])).serialize(serializer),
+            Item::Events { listeners, events, origin } => {
+                (listeners, Terse(&events[..]), origin.unwrap_or_default()).serialize(serializer)
+            }
+            request @ Item::Request { tool_call_id: Some(_), input, .. } if !exact::holds(input) => {
+                Inexact { request, inexact: true }.serialize(serializer)
+            }
             item => item.serialize(serializer),
         }
     }

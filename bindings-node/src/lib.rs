@@ -1,6 +1,7 @@
 //! The Node addon: the core's host bridge, with JSON text in both directions. `types/native.d.ts` declares it.
 
 mod batch;
+mod exact;
 mod rpc;
 mod waker;
 
@@ -9,6 +10,7 @@ use napi::bindgen_prelude::{FnArgs, Function, ObjectFinalize};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
 
+use self::batch::Terse;
 pub use self::rpc::serve_rpc;
 pub use self::waker::Waker;
 
@@ -33,7 +35,7 @@ impl NativeBridge {
     }
 
     #[napi(catch_unwind)]
-    pub fn call(&self, target: i64, operation: String, within: Vec<i64>, run_here: RunHere) -> String {
+    pub fn call(&self, target: i64, operation: String, within: Vec<i64>, run_here: RunHere) -> Result<String> {
         let within: Vec<_> = within.into_iter().map(i64::cast_unsigned).collect();
         let caller = Caller {
             within: &within,
@@ -42,12 +44,12 @@ impl NativeBridge {
                 called.map_err(|error| error.to_string()).and_then(|(returned, text)| answer(returned, text))
             },
         };
-        self.bridge.call_json(target.cast_unsigned(), operation.as_bytes(), &caller)
+        exact::to_json(&self.bridge.call_enveloped(target.cast_unsigned(), operation.as_bytes(), &caller))
     }
 
     #[napi(catch_unwind)]
     pub fn take(&self) -> Result<String> {
-        batch::to_json(&self.bridge.take()).map_err(|fault| Error::from_reason(fault.to_string()))
+        exact::to_json(&Terse(&self.bridge.take()[..]))
     }
 
     #[napi(catch_unwind)]
@@ -61,14 +63,40 @@ impl NativeBridge {
     }
 
     #[napi(catch_unwind)]
-    pub fn send(&self, request: i64, json: String) -> Result<bool> {
-        let value = bridge::parse(json.as_bytes()).map_err(Error::from_reason)?;
-        Ok(self.bridge.send(request.cast_unsigned(), value) != Sent::Over)
+    pub fn send(&self, request: i64, value: String, is_text: bool) -> Result<u8> {
+        let value = if is_text { value.into() } else { answer(true, value).map_err(Error::from_reason)? };
+        Ok(match self.bridge.send(request.cast_unsigned(), value) {
+            Sent::More => 0,
+            Sent::Full => 1,
+            Sent::Over => 2,
+        })
     }
 
     #[napi(catch_unwind)]
     pub fn reply(&self, request: i64, returned: bool, text: String) {
         self.bridge.reply(request.cast_unsigned(), answer(returned, text));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn refuse(&self, request: i64, why: String) {
+        self.bridge.refuse(request.cast_unsigned(), why);
+    }
+}
+
+/// All of a tool but its functions, compiled once for any number of sessions. It lasts until it is collected.
+#[napi]
+pub struct ToolDefinition(bridge::ToolDefinition);
+
+#[napi]
+impl ToolDefinition {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(json: String) -> Result<Self> {
+        bridge::ToolDefinition::new(json.as_bytes()).map(Self).map_err(|error| Error::from_reason(error.message))
+    }
+
+    #[napi(getter, catch_unwind)]
+    pub fn number(&self) -> i64 {
+        self.0.number().cast_signed()
     }
 }
 

@@ -2,6 +2,7 @@ const assert = require("node:assert/strict");
 const { once } = require("node:events");
 const { test } = require("node:test");
 const { setImmediate: nextTurn } = require("node:timers/promises");
+const { inspect } = require("node:util");
 const { call, deferred, nextEvent, results, scripted, textOf } = require("./support.js");
 
 const tools = [{ name: "it", execute: () => "secret" }];
@@ -36,6 +37,25 @@ test("handlers block a call and replace a result", async (t) => {
   session.on("tool_call", async ({ input }) => (input.deny ? { block: true, reason: "denied" } : undefined));
   session.on("tool_result", ({ isError }) => (isError ? undefined : "redacted"));
   assert.deepEqual(results(await session.prompt("go")).map(textOf), ["denied", "redacted"]);
+});
+
+test("only no answer, or a plain verdict that allows it, lets a call run", async (t) => {
+  class Verdict {
+    #block = true;
+    get block() {
+      return this.#block;
+    }
+  }
+  const runsAfter = async (answer) => {
+    const { session } = scripted(t, [call("it"), "ok"], { tools });
+    session.on("tool_call", () => answer);
+    return !results(await session.prompt("go"))[0].isError;
+  };
+  for (const answer of [undefined, null, {}, { block: false }]) assert.equal(await runsAfter(answer), true);
+  const odd = [new Map(), new Set(), new Verdict(), new Error("no"), () => {}, Symbol("no"), Number.NaN];
+  for (const answer of [...odd, { block: () => true }, { block: Promise.resolve(true) }, { block: Number.NaN }]) {
+    assert.equal(await runsAfter(answer), false, inspect(answer));
+  }
 });
 
 test("an abort ends the wait for an approval", async (t) => {

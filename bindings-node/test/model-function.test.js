@@ -61,3 +61,20 @@ test("a delta of the wrong shape fails the prompt", async () => {
   const session = new Session({ model: () => [{ type: "txet" }] });
   await assert.rejects(session.prompt("go"), { code: "provider", message: /txet/ });
 });
+
+test("a generator is held back while a listener is behind, and no delta is lost", async () => {
+  const [piece, total] = ["x".repeat(1000), 10_000];
+  let [yielded, seen, lead] = [0, 0, 0];
+  const session = new Session({
+    *model() {
+      for (; yielded < total; yielded++) yield piece;
+    },
+  });
+  const slowly = async (event) => {
+    if (textDelta(event)) lead = Math.max(lead, yielded - ++seen);
+  };
+  session.subscribe(slowly, { wait: true });
+  await session.prompt("go");
+  assert.equal(seen, total);
+  assert.ok(lead < total / 2, `it was ${lead} deltas ahead`);
+});

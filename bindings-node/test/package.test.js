@@ -23,6 +23,15 @@ test("a missing addon is explained at load", async (t) => {
   assert.match(stderr, RegExp(`no native addon for ${process.platform}-${process.arch}.*npm run build`));
 });
 
+for (const [format, file] of Object.entries({ cjs: "app.cjs", esm: "app.mjs" })) {
+  test(`an app that is bundled as ${format} is told to mark midrun external`, async (t) => {
+    const outfile = path.join(tempDir(t), file);
+    const stdin = { contents: 'import { Session } from "midrun"; new Session();', resolveDir: root };
+    require("esbuild").buildSync({ stdin, outfile, format, bundle: true, platform: "node", logLevel: "silent" });
+    assert.match((await startNode([outfile]).ended).stderr, /^Error: .*mark midrun as external/m);
+  });
+}
+
 test("the generated types match the schema", async () => {
   const { status, stderr } = await startNode(["bindings-node/scripts/generate-types.js", "--check"]).ended;
   assert.deepEqual([status, stderr], [0, ""]);

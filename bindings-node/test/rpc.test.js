@@ -31,7 +31,10 @@ async function streaming(t, { text = "last", preload = "" } = {}) {
 async function assertClosedInOrder(ended) {
   const { status, stdout, stderr } = await ended;
   const records = stdout.trim().split("\n").map(JSON.parse);
-  assert.deepEqual([status, stderr, records.at(-1)], [0, "", { type: "agent_settled", aborted: true }]);
+  assert.deepEqual(
+    [status, stderr, records.at(-1)],
+    [0, "", { type: "agent_settled", aborted: true, pendingCalls: [] }],
+  );
   return records;
 }
 

@@ -57,6 +57,122 @@ test("a result may be text, data, nothing or images", async (t) => {
   assert.deepEqual([whole.content, whole.details], [[picture], { size: 3 }]);
 });
 
+test("a result is exact, or an error that says where", async (t) => {
+  class Row {
+    id = 7;
+    save = () => {};
+  }
+  const cyclic = {};
+  cyclic.self = cyclic;
+  for (const [value, expected] of [
+    [{ id: 9007199254740993n }, '{"id":9007199254740993}'],
+    [new Map([["a", new Set([1, 2])]]), '{"a":[1,2]}'],
+    [[new Row(), new Date(0), new Float32Array([0.5])], '[{"id":7},"1970-01-01T00:00:00.000Z",[0.5]]'],
+    [{ failure: new RangeError("far") }, '{"failure":{"name":"RangeError","message":"far"}}'],
+    [{ mean: [Number.NaN] }, /result\.mean\[0\] cannot be NaN/],
+    [{ most: Number.POSITIVE_INFINITY }, /cannot be Infinity/],
+    [{ day: new Date("never") }, /result\.day is an invalid Date/],
+    [{ rows: Promise.resolve([]) }, /result\.rows cannot be a Promise/],
+    [new Map([[{}, 1]]), /keys of result/],
+    [cyclic, /contains itself/],
+  ]) {
+    const { text, isError } = await resultOf(t, { execute: () => value });
+    assert.equal(isError, expected instanceof RegExp, text);
+    (isError ? assert.match : assert.equal)(text, expected);
+  }
+});
+
+test("an integer that no number can hold fails its call, and shows as its digits", async (t) => {
+  const tools = [{ name: "it", execute: ({ id }) => `got ${id}` }];
+  const replies = [call("it", '{"id": 9007199254740993}'), call("it", '{"id": 1000000000000000000}'), "ok"];
+  const { session } = scripted(t, replies, { tools });
+  const [refused, round] = results(await session.prompt("go"));
+  assert.deepEqual([refused.isError, textOf(round)], [true, "got 1000000000000000000"]);
+  assert.equal(session.messages[1].content[0].arguments.id, "9007199254740993");
+});
+
+test("a Standard Schema alone judges arguments and output", async (t) => {
+  for (const [value, sent] of [
+    [z.preprocess((one) => [one].flat(), z.array(z.string())), "orders"],
+    [z.enum(["fast", "safe"]).catch("safe"), "turbo"],
+  ]) {
+    const schema = z.object({ value });
+    const expected = schema.parse({ value: sent });
+    const { text } = await resultOf(t, { parameters: schema, execute: (args) => args }, { value: sent });
+    assert.deepEqual(JSON.parse(text), expected);
+    const { session } = scripted(t, [call("final_result", { value: sent })]);
+    assert.deepEqual((await session.prompt("go", { output: schema })).output, expected);
+  }
+});
+
+test("a tool's unknown keys are refused, but an instance may hold its own state", (t) => {
+  class Stateful {
+    name = "it";
+    approvals = [];
+    execute() {}
+  }
+  class Mistaken extends Stateful {
+    get requiresApproval() {
+      return true;
+    }
+  }
+  const open = (tool) => () => scripted(t, [], { tools: [tool] });
+  open(new Stateful())();
+  for (const [tool, message] of [
+    [{ name: "it", execute() {}, inputSchema: {} }, /"it": unknown key `inputSchema`/],
+    [{ name: "it", execute() {}, timeout: 5 }, /timeout/],
+    [{ name: "it", execute() {}, onSteer: "ignore" }, /"it".*onSteer/],
+    [{ name: "it", execute() {}, needsApproval: "yes" }, /needsApproval/],
+    [Object.assign(new Stateful(), { input_schema: {} }), /input_schema/],
+    [new Mistaken(), /requiresApproval/],
+  ]) {
+    assert.throws(open(tool), { code: "invalid_options", message });
+  }
+});
+
+test("a JSON Schema that is changed between sessions is read again", async (t) => {
+  const tool = { parameters: { type: "object", required: ["a"] }, execute: () => "ran" };
+  assert.equal((await resultOf(t, tool)).isError, true);
+  tool.parameters.required.pop();
+  assert.equal((await resultOf(t, tool)).text, "ran");
+});
+
+test("a generator's yields are progress, and what it returns or last yields is the result", async (t) => {
+  function* plain() {
+    yield* ["one", "two"];
+  }
+  async function* returning() {
+    yield* plain();
+    return "all";
+  }
+  for (const [execute, expected] of [
+    [plain, "two"],
+    [returning, "all"],
+  ]) {
+    const { session } = scripted(t, [call("it"), "ok"], { tools: [{ name: "it", execute }] });
+    const progress = [];
+    session.subscribe((event) => event.partialResult && progress.push(textOf(event.partialResult)));
+    assert.equal(textOf(results(await session.prompt("go"))[0]), expected);
+    assert.deepEqual(progress, ["one", "two"]);
+  }
+});
+
+test("an abort ends a generator, whose progress does not pass for a result", async (t) => {
+  const ended = deferred();
+  function* execute() {
+    try {
+      for (;;) yield "copying";
+    } finally {
+      ended.resolve();
+    }
+  }
+  const { session } = scripted(t, [call("it")], { tools: [{ name: "it", execute }] });
+  session.submit("go");
+  await nextEvent(session, "tool_execution_update");
+  await Promise.all([session.abort(), ended.promise]);
+  assert.equal(results(session)[0].isError, true);
+});
+
 test("whatever a tool throws becomes its bare message", async (t) => {
   for (const [execute, expected] of [
     [() => assert.fail("broken"), /^broken$/],
@@ -64,7 +180,7 @@ test("whatever a tool throws becomes its bare message", async (t) => {
     [() => Promise.reject("a string"), /^a string$/],
     [() => Promise.reject(Object.create(null)), /null prototype/],
     [() => Promise.reject(undefined), /^undefined$/],
-    [async () => 1n, /cannot be written as JSON/],
+    [async () => () => {}, /result cannot be a function/],
   ]) {
     const result = await resultOf(t, { execute });
     assert.equal(result.isError, true);

@@ -35,36 +35,55 @@ export interface CallContext {
 
 export interface ToolContext extends CallContext {
   readonly toolCallId: string;
-  /** Emits `tool_execution_update`. It takes whatever a tool may return. */
-  readonly update: (partialResult: unknown) => void;
+  /**
+   * Emits `tool_execution_update`. It takes whatever a tool may return. A tool that awaits it goes no faster than the
+   * listeners do.
+   */
+  readonly update: (partialResult: unknown) => Awaitable<void>;
 }
 
 export interface Tool<S = unknown> {
   name: string;
-  description?: string;
+  description?: string | undefined;
   /** Describes an object. Without it, the tool takes no arguments. */
   parameters?: S;
   /** A batch that calls this tool runs its calls one after another. */
-  sequential?: boolean;
+  sequential?: boolean | undefined;
+  /** Makes each call, or those for which the function is true, wait for `resolveCall`. */
+  needsApproval?: boolean | NeedsApproval<Infer<S, any>> | undefined;
+  /** A call that a crash cut off is run again, with the same `toolCallId`. */
+  idempotent?: boolean | undefined;
+  /** What a steer with `now` does to a running call. The default is `detach`, or `wait` if it is `sequential`. */
+  onSteer?: "detach" | "cancel" | "wait" | undefined;
+  /** The tool never runs here: each call waits until `resolveCall` brings its result. */
+  external?: boolean | undefined;
   /**
-   * May return text, content blocks such as `image()` makes, a whole `{content, details, isError}`, or any other data,
-   * which the model sees as JSON. What it throws becomes an error result.
+   * May return text, content blocks such as `image()` makes, a whole `{content, details, isError, terminate}`, or any
+   * other data, which the model sees as JSON. What it throws becomes an error result. A generator's yields are
+   * progress, and the last is the result unless it returns one. Only an `external` tool needs none.
    */
-  execute(args: Infer<S, any>, context: ToolContext): unknown;
+  execute?(args: Infer<S, any>, context: ToolContext): unknown;
 }
+
+/** A method's type, so that a tool with narrow arguments is still a `Tool`. */
+type NeedsApproval<Args> = { ask(args: Args, context: ToolContext): Awaitable<boolean> }["ask"];
+
+/** An `error` may bring the `cause` that the run's `MidrunError` will have. */
+export type ModelDelta = wire.ModelDelta | (Extract<wire.ModelDelta, { type: "error" }> & { cause: unknown });
 
 export type ModelFunction = (
   request: wire.ModelRequest,
   context: CallContext,
-) => Iterable<string | wire.ModelDelta> | AsyncIterable<string | wire.ModelDelta>;
+) => Awaitable<Iterable<string | ModelDelta> | AsyncIterable<string | ModelDelta>>;
 
 /** A model function with what midrun cannot find out about it. */
 export interface CustomModel {
   stream: ModelFunction;
-  id?: string;
+  id?: string | undefined;
+  provider?: string | undefined;
   /** Turns on compaction by threshold. */
-  contextWindow?: number;
-  maxTokens?: number;
+  contextWindow?: number | undefined;
+  maxTokens?: number | undefined;
 }
 
 type Handler<Name, Event, Answer> = (event: Event & { type: Name }, context: CallContext) => Awaitable<Answer | void>;

@@ -1,6 +1,6 @@
 // What the addon in src/ exports, and what its JSON holds. None of it is public.
 
-import type { ErrorInfo } from "./wire.js";
+import type * as wire from "./wire.js";
 
 export declare class Waker {
   constructor(onWake: (bridge: number) => void);
@@ -19,8 +19,16 @@ export declare class NativeBridge {
   take(): string;
   finish(): boolean;
   begin(request: number): boolean;
-  send(request: number, json: string): boolean;
+  /** `value` is JSON, unless it `isText`. Gives 0 if more is wanted, 1 if there is no room for more, and 2 if none is. */
+  send(request: number, value: string, isText: boolean): number;
   reply(request: number, ...answer: Answer): void;
+  refuse(request: number, why: string): void;
+}
+
+/** All of a tool but its functions, compiled once for any number of sessions. */
+export declare class ToolDefinition {
+  constructor(json: string);
+  readonly number: number;
 }
 
 export declare function serveRpc(args: string[]): number;
@@ -31,10 +39,33 @@ export type Json = any;
 /** A function's result as JSON, or the message of what it threw. */
 export type Answer = [returned: boolean, text: string];
 
-export interface Envelope {
-  value: Json;
+/** What may be asked of a target: an operation on a session, or one that only the bridge has. */
+export type Call =
+  | wire.Operation
+  | { type: "open_session"; options: object; supervisor: number | undefined }
+  | { type: "open_supervisor"; options: object }
+  | { type: "open_script"; script: object }
+  | { type: "release"; target: number }
+  | { type: "cancel"; ticket: number }
+  | { type: "unsubscribe"; callback: number }
+  | { type: "subscribe"; callback: number; wait?: boolean | undefined; snapshot?: boolean | undefined }
+  | { type: "on"; hook: wire.Hook; callback: number }
+  | { type: "register_command"; name: string; description: string | undefined; callback: number }
+  | { type: "add_tool"; tool: object }
+  | { type: "use_model"; model: unknown }
+  | { type: "request"; command: wire.Command }
+  | { type: "spawn"; agent: string; task: string; options: object }
+  | { type: "get_agent"; id: string }
+  | { type: "resume"; message: string; foreground: boolean }
+  | { type: "close" | "events" | "read" | "result" | "get_record" | "get_records" | "get_requests" };
+
+export interface Done {
+  value?: Json;
+  error?: wire.ErrorInfo;
+}
+
+export interface Envelope extends Done {
   ticket?: number;
-  error?: ErrorInfo;
   busy: boolean;
 }
 
@@ -44,12 +75,17 @@ export interface RequestItem {
   callback: number;
   input: Json;
   toolCallId?: string;
+  origin?: number;
+  /** The tool is not to run, but to answer with the values that it makes of the arguments. */
+  prepare?: boolean;
+  /** A call's input has an integer that no number can hold. */
+  inexact?: boolean;
 }
 
 export type Item =
-  | [listeners: number[], events: (Json | [contentIndex: number, delta: string])[]]
+  | [listeners: number[], events: (Json | [contentIndex: number, delta: string])[], origin: number]
   | RequestItem
-  | { kind: "cancel"; request: number }
-  | { kind: "done"; ticket: number; value: Json; error?: ErrorInfo }
+  | { kind: "cancel" | "writable"; request: number }
+  | ({ kind: "done"; ticket: number } & Done)
   | { kind: "readable"; target: number }
   | { kind: "release"; callback: number };

@@ -27,6 +27,7 @@ export interface SessionOptions<Schemas extends readonly unknown[] = readonly un
 
 export interface MessageOptions {
   images?: readonly wire.Image[] | undefined;
+  documents?: readonly wire.Document[] | undefined;
   /** Makes a resend harmless: once accepted, the same id again changes nothing. */
   messageId?: string | undefined;
 }

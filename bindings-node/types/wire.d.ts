@@ -41,15 +41,15 @@ export type AgentStatus = "queued" | "running" | "completed" | "error" | "steere
 
 export type AgentType = {
   /** Tells a parent's model what this type is for. */
-  description?: string;
-  systemPrompt?: string | null;
-  model?: ModelSpec | null;
+  description?: string | undefined;
+  systemPrompt?: string | null | undefined;
+  model?: ModelSpec | null | undefined;
   /** Each agent of this type has its own connections to them. */
-  mcpServers?: Record<string, McpServer>;
-  maxTurns?: number | null;
-  graceTurns?: number | null;
+  mcpServers?: Record<string, McpServer> | undefined;
+  maxTurns?: number | null | undefined;
+  graceTurns?: number | null | undefined;
   /** The types that this one may spawn in turn. With none, it is not offered the `Agent` tool. */
-  delegates?: string[];
+  delegates?: string[] | undefined;
 };
 
 /** The sum over every request of the agent's life. */
@@ -72,26 +72,26 @@ export type AssistantContent = {
   type: "thinking";
   thinking: string;
   /** Opaque data that the provider wants back with the block. */
-  thinkingSignature?: string | null;
-  redacted?: boolean;
+  thinkingSignature?: string | null | undefined;
+  redacted?: boolean | undefined;
 } | ToolCall & {
   type: "toolCall";
 };
 
 export type AssistantMessage = {
-  id?: string | null;
+  id?: string | null | undefined;
   content: AssistantContent[];
   api: string;
   provider: string;
   model: string;
-  responseId?: string | null;
+  responseId?: string | null | undefined;
   /** Identifies the prompt that the thinking signatures are bound to. */
-  signatureScope?: string | null;
+  signatureScope?: string | null | undefined;
   usage: Usage;
   stopReason: StopReason;
-  errorMessage?: string | null;
+  errorMessage?: string | null | undefined;
   /** A steer that could not wait cut this reply short. The model is shown its text, ahead of that steer. */
-  cutBySteer?: boolean;
+  cutBySteer?: boolean | undefined;
   timestamp: number;
 };
 
@@ -134,9 +134,9 @@ export type AssistantMessageEvent = {
 
 /** A field that is given replaces what earlier handlers asked for. */
 export type BoundaryAnswer = {
-  entries?: BoundaryEntry[] | null;
+  entries?: BoundaryEntry[] | null | undefined;
   /** Asks for one more request. */
-  continue?: boolean | null;
+  continue?: boolean | null | undefined;
 };
 
 export type BoundaryEntry = string | Message;
@@ -154,7 +154,7 @@ export type BoundaryEvent = {
 
 /** What happened on a branch that Pi left. */
 export type BranchSummaryMessage = {
-  id?: string | null;
+  id?: string | null | undefined;
   summary: string;
   fromId: string | null;
   timestamp: number;
@@ -165,9 +165,9 @@ export type Cleared = {
   steering: string[];
   followUp: string[];
   /** The image blocks of those messages, in the same order. Absent when there were none. */
-  images?: Content[];
+  images?: Content[] | undefined;
   /** Their document blocks, likewise. */
-  documents?: Content[];
+  documents?: Content[] | undefined;
 };
 
 export type Closed = {
@@ -182,7 +182,7 @@ export type Command = Operation;
 export type CommandInfo = {
   /** Without the slash. A skill's starts with `skill:`. */
   name: string;
-  description?: string | null;
+  description?: string | null | undefined;
   source: CommandSource;
   sourceInfo: SourceInfo;
 };
@@ -191,11 +191,11 @@ export type CommandSource = "prompt" | "skill" | "extension";
 
 export type CompactionOptions = {
   /** Whether it runs by itself, at the threshold and after an overflow. */
-  enabled?: boolean;
+  enabled?: boolean | undefined;
   /** The threshold is the context window less this. The default is 16384, or a quarter of the window if that is less. */
-  reserveTokens?: number | null;
+  reserveTokens?: number | null | undefined;
   /** The default is 20000, or a quarter of the window if that is less. */
-  keepRecentTokens?: number | null;
+  keepRecentTokens?: number | null | undefined;
 };
 
 export type CompactionReason = "manual" | "threshold" | "overflow";
@@ -210,11 +210,11 @@ export type CompactionResult = {
 
 /** Stands for the messages that a compaction removed. */
 export type CompactionSummaryMessage = {
-  id?: string | null;
+  id?: string | null | undefined;
   summary: string;
   tokensBefore: number;
   /** What the conversation had used apart from the messages that follow this one. */
-  usage?: Usage | null;
+  usage?: Usage | null | undefined;
   timestamp: number;
 };
 
@@ -244,7 +244,7 @@ export type Cost = {
 
 /** A notice, or a handler's entry. The model reads it as a user message. */
 export type CustomMessage = {
-  id?: string | null;
+  id?: string | null | undefined;
   customType: string;
   content: Content[];
   display: boolean;
@@ -261,34 +261,34 @@ export type Document = {
   /** Such as `application/pdf` or `text/csv`. */
   mimeType: string;
   /** The file's name, which the model is told. */
-  name?: string | null;
+  name?: string | null | undefined;
 };
 
 /** A model behind an HTTP API. It needs `id`, and either a preset as `provider`, or `api` and `baseUrl`. */
 export type Endpoint = {
   id: string;
   /** A preset, which fills in what is left out. Beside `api` and `baseUrl` it is only a label. */
-  provider?: string | null;
-  api?: Api | null;
-  baseUrl?: string | null;
-  apiKey?: string | null;
+  provider?: string | null | undefined;
+  api?: Api | null | undefined;
+  baseUrl?: string | null | undefined;
+  apiKey?: string | null | undefined;
   /** Sent with each request, in place of midrun's own of the same name. */
-  headers?: Record<string, string>;
+  headers?: Record<string, string> | undefined;
   /** In tokens. Without it, compaction waits for the provider's overflow error. */
-  contextWindow?: number | null;
+  contextWindow?: number | null | undefined;
   /** The most tokens of one reply, thinking included. */
-  maxTokens?: number | null;
+  maxTokens?: number | null | undefined;
   /** The name under which Chat Completions gets `maxTokens`. */
-  maxTokensField?: MaxTokensField | null;
-  temperature?: number | null;
+  maxTokensField?: MaxTokensField | null | undefined;
+  temperature?: number | null | undefined;
   /** Merged into each request. A null removes the field. */
-  extraBody?: Record<string, unknown>;
-  cost?: Prices | null;
-  promptCache?: PromptCache | null;
+  extraBody?: Record<string, unknown> | undefined;
+  cost?: Prices | null | undefined;
+  promptCache?: PromptCache | null | undefined;
   /** How Anthropic Messages is asked to think. By default the model's id decides. */
-  thinkingMode?: ThinkingMode | null;
+  thinkingMode?: ThinkingMode | null | undefined;
   /** False for a model that reads only text: it gets a note in place of each image. */
-  images?: boolean | null;
+  images?: boolean | null | undefined;
 };
 
 /** Stable, and the same in every language. docs/errors.md says what each means. */
@@ -298,7 +298,7 @@ export type ErrorInfo = {
   code: ErrorCode;
   message: string;
   /** What a prompt had achieved before it failed. */
-  outcome?: Outcome | null;
+  outcome?: Outcome | null | undefined;
 };
 
 export type Event = {
@@ -311,7 +311,7 @@ export type Event = {
   type: "agent_settled";
   aborted: boolean;
   /** The final failure, for those who have no outcome to read it from. Not every one leaves a failed reply. */
-  error?: ErrorInfo | null;
+  error?: ErrorInfo | null | undefined;
   /** The calls that the work waits for. */
   pendingCalls: PendingCall[];
 } | {
@@ -347,9 +347,9 @@ export type Event = {
   result: ToolOutput;
   isError: boolean;
   /** Absent when the tool did not run. */
-  durationMs?: number | null;
+  durationMs?: number | null | undefined;
   /** The call has no result yet, because it waits. It gets a new start and end when it goes on. */
-  waiting?: boolean;
+  waiting?: boolean | undefined;
 } | {
   type: "tool_execution_detached";
   toolCallId: string;
@@ -371,7 +371,7 @@ export type Event = {
   type: "auto_retry_end";
   success: boolean;
   attempt: number;
-  finalError?: string | null;
+  finalError?: string | null | undefined;
 } | {
   type: "model_fallback";
   from: string;
@@ -390,10 +390,10 @@ export type Event = {
 } | {
   type: "compaction_end";
   reason: CompactionReason;
-  result?: CompactionResult | null;
+  result?: CompactionResult | null | undefined;
   aborted: boolean;
   willRetry: boolean;
-  errorMessage?: string | null;
+  errorMessage?: string | null | undefined;
 } | {
   type: "thinking_level_changed";
   level: ThinkingLevel;
@@ -436,20 +436,20 @@ export type InputEvent = {
 
 export type Limits = {
   /** One message, with its images. */
-  messageBytes?: number;
+  messageBytes?: number | undefined;
   /** Both queues together. */
-  queueMessages?: number;
-  queueTextBytes?: number;
-  queueImageBytes?: number;
-  rpcLineBytes?: number;
-  streamEventBytes?: number;
-  replyBytes?: number;
+  queueMessages?: number | undefined;
+  queueTextBytes?: number | undefined;
+  queueImageBytes?: number | undefined;
+  rpcLineBytes?: number | undefined;
+  streamEventBytes?: number | undefined;
+  replyBytes?: number | undefined;
   /** A tool result's text as the model sees it. The transcript keeps it whole. */
-  toolResultBytes?: number;
+  toolResultBytes?: number | undefined;
   /** How far a reader of `events()` may fall behind. */
-  eventBufferBytes?: number;
+  eventBufferBytes?: number | undefined;
   /** How many calls of one reply run at once. The others follow as those end. */
-  concurrentCalls?: number;
+  concurrentCalls?: number | undefined;
 };
 
 export type MaxTokensField = "max_tokens" | "max_completion_tokens";
@@ -457,25 +457,25 @@ export type MaxTokensField = "max_tokens" | "max_completion_tokens";
 /** An MCP server: a `command` to start, or a `url` to reach. */
 export type McpServer = {
   /** `stdio` or `http`. Without it, `command` or `url` decides. */
-  type?: string | null;
+  type?: string | null | undefined;
   /** The program, which is started without a shell. */
-  command?: string | null;
-  args?: string[];
+  command?: string | null | undefined;
+  args?: string[] | undefined;
   /** Added to a minimal environment. `${NAME}` in a value stands for a variable of this process. */
-  env?: Record<string, string>;
-  cwd?: string | null;
+  env?: Record<string, string> | undefined;
+  cwd?: string | null | undefined;
   /** A streamable HTTP endpoint. */
-  url?: string | null;
+  url?: string | null | undefined;
   /** `${NAME}` in a value stands for a variable of this process. */
-  headers?: Record<string, string>;
-  disabled?: boolean;
+  headers?: Record<string, string> | undefined;
+  disabled?: boolean | undefined;
   /** `false` is the same as `disabled: true`. */
-  enabled?: boolean | null;
+  enabled?: boolean | null | undefined;
   /** Offers only these tools, by the server's own names for them. */
-  includeTools?: string[] | null;
-  excludeTools?: string[];
+  includeTools?: string[] | null | undefined;
+  excludeTools?: string[] | undefined;
   /** The time to start, connect and list the tools. The default is 60 000. */
-  connectTimeoutMs?: number | null;
+  connectTimeoutMs?: number | null | undefined;
 };
 
 export type Message = UserMessage & {
@@ -506,37 +506,37 @@ export type ModelDelta = {
   type: "endBlock";
 } | {
   type: "toolCall";
-  index?: number | null;
-  id?: string | null;
-  name?: string | null;
+  index?: number | null | undefined;
+  id?: string | null | undefined;
+  name?: string | null | undefined;
   /** An object, or a piece of JSON text. */
   arguments?: unknown;
   /** Comes back with the call in later requests. */
-  signature?: string | null;
+  signature?: string | null | undefined;
 } | {
   type: "usage";
-  input?: number | null;
-  output?: number | null;
-  cacheRead?: number | null;
-  cacheWrite?: number | null;
+  input?: number | null | undefined;
+  output?: number | null | undefined;
+  cacheRead?: number | null | undefined;
+  cacheWrite?: number | null | undefined;
 } | {
   type: "stop";
   reason: ModelStop;
 } | {
   type: "error";
   message: string;
-  status?: number | null;
+  status?: number | null | undefined;
   /** Outranks the status. */
-  retryable?: boolean | null;
+  retryable?: boolean | null | undefined;
 };
 
 export type ModelInfo = {
   id: string;
   api: string;
   provider: string;
-  baseUrl?: string | null;
-  contextWindow?: number | null;
-  maxTokens?: number | null;
+  baseUrl?: string | null | undefined;
+  contextWindow?: number | null | undefined;
+  maxTokens?: number | null | undefined;
 };
 
 export type ModelRequest = {
@@ -558,14 +558,14 @@ export type ModelStop = "stop" | "toolUse" | "length" | "refused";
 
 /** A message from the program and not from the user. It rides the queues, but is not shown or cleared with them. */
 export type Notice = {
-  text?: string;
-  deliverAs?: StreamingBehavior;
+  text?: string | undefined;
+  deliverAs?: StreamingBehavior | undefined;
   /** Starts a run if the session is idle and its last run was not aborted. */
-  triggerTurn?: boolean;
+  triggerTurn?: boolean | undefined;
   /** Goes ahead of all that is queued, and past the queue limits. */
-  urgent?: boolean;
+  urgent?: boolean | undefined;
   /** Tells the program's notices apart in the transcript. The default is `notice`. */
-  customType?: string | null;
+  customType?: string | null | undefined;
 };
 
 /** One thing that is asked of a session. The field `type` names it. */
@@ -574,21 +574,21 @@ export type Operation = UserInput & {
 } | {
   type: "run";
   input: UserInput;
-  output?: OutputRequest | null;
+  output?: OutputRequest | null | undefined;
 } | UserInput & {
   type: "steer";
 } | UserInput & {
   type: "follow_up";
 } | {
   type: "send_message";
-  text?: string;
-  deliverAs?: StreamingBehavior;
+  text?: string | undefined;
+  deliverAs?: StreamingBehavior | undefined;
   /** Starts a run if the session is idle and its last run was not aborted. */
-  triggerTurn?: boolean;
+  triggerTurn?: boolean | undefined;
   /** Goes ahead of all that is queued, and past the queue limits. */
-  urgent?: boolean;
+  urgent?: boolean | undefined;
   /** Tells the program's notices apart in the transcript. The default is `notice`. */
-  customType?: string | null;
+  customType?: string | null | undefined;
 } | {
   type: "continue";
 } | {
@@ -597,7 +597,7 @@ export type Operation = UserInput & {
   type: "settled";
 } | {
   type: "abort";
-  queued?: AbortMode | null;
+  queued?: AbortMode | null | undefined;
 } | {
   type: "interrupt";
 } | {
@@ -612,7 +612,7 @@ export type Operation = UserInput & {
   type: "move_queued";
   messageId: string;
   queue: QueueName;
-  index?: number | null;
+  index?: number | null | undefined;
 } | {
   type: "withdraw_queued";
   messageId: string;
@@ -624,7 +624,7 @@ export type Operation = UserInput & {
   mode: QueueMode;
 } | {
   type: "compact";
-  customInstructions?: string | null;
+  customInstructions?: string | null | undefined;
 } | {
   type: "new_session";
 } | {
@@ -685,7 +685,7 @@ export type OutputRequest = {
   /** A JSON Schema. */
   schema: unknown;
   /** How many mismatches go back to the model before the prompt fails. */
-  retries?: number | null;
+  retries?: number | null | undefined;
 };
 
 export type Paths = string | string[];
@@ -701,7 +701,7 @@ export type PendingCall = {
   /** What the call waits for. */
   kind: PendingKind;
   /** The descendant that made the call, if it is not this session's own. */
-  agentId?: string | null;
+  agentId?: string | null | undefined;
 };
 
 /** What a call waits for. */
@@ -712,9 +712,9 @@ export type Prices = {
   input: number;
   output: number;
   /** By default, the price of input. */
-  cacheRead?: number | null;
+  cacheRead?: number | null | undefined;
   /** By default, the price of input. */
-  cacheWrite?: number | null;
+  cacheWrite?: number | null | undefined;
 };
 
 /** How long the provider is asked to keep the prompt: not at all, five minutes, or an hour. */
@@ -745,35 +745,35 @@ export type Response = {
   /** What the command gave. */
   data?: unknown;
   /** Why it failed, for a person. */
-  error?: string | null;
+  error?: string | null | undefined;
   /** Why it failed, for a program. */
-  code?: ErrorCode | null;
+  code?: ErrorCode | null | undefined;
 };
 
 /** The `type` of every response. */
 export type ResponseType = "response";
 
 export type RetryOptions = {
-  enabled?: boolean;
-  maxRetries?: number;
+  enabled?: boolean | undefined;
+  maxRetries?: number | undefined;
   /** Doubles with each attempt. */
-  baseDelayMs?: number;
-  maxDelayMs?: number;
+  baseDelayMs?: number | undefined;
+  maxDelayMs?: number | undefined;
 };
 
 export type RunningTool = {
   toolCallId: string;
   toolName: string;
   args: Record<string, unknown>;
-  partialResult?: ToolOutput | null;
+  partialResult?: ToolOutput | null | undefined;
   /** Whether it runs in the background, since a steer could not wait for it. */
-  detached?: boolean;
+  detached?: boolean | undefined;
 };
 
 /** A model that gives these replies in order, for tests and demos. */
 export type Script = {
   replies: (string | ScriptedReply)[];
-  contextWindow?: number | null;
+  contextWindow?: number | null | undefined;
 };
 
 export type ScriptedCall = {
@@ -781,69 +781,69 @@ export type ScriptedCall = {
   /** An object, or a string that is sent as it is, to test broken JSON. */
   arguments?: unknown;
   /** By default `call_1`, `call_2` and so on. */
-  id?: string | null;
+  id?: string | null | undefined;
 };
 
 /** One reply: its thinking, text and calls in that order, and then its end. */
 export type ScriptedReply = {
   /** Streams word by word. */
-  text?: string;
-  thinking?: string;
-  toolCalls?: ScriptedCall[];
-  stopReason?: ScriptedStop;
+  text?: string | undefined;
+  thinking?: string | undefined;
+  toolCalls?: ScriptedCall[] | undefined;
+  stopReason?: ScriptedStop | undefined;
   /** Fails with this message, after any text. */
-  error?: string | null;
+  error?: string | null | undefined;
   /** Fails as this HTTP status would: 503 is retried, 401 is not. */
-  status?: number | null;
-  usage?: ScriptedUsage | null;
+  status?: number | null | undefined;
+  usage?: ScriptedUsage | null | undefined;
   /** The wait before the first piece. */
-  delayMs?: number;
+  delayMs?: number | undefined;
   /** The wait between pieces. */
-  paceMs?: number;
+  paceMs?: number | undefined;
   /** Streams its pieces, then waits until it is aborted. */
-  hang?: boolean;
+  hang?: boolean | undefined;
 };
 
 export type ScriptedStop = "stop" | "length";
 
 export type ScriptedUsage = {
-  input?: number;
-  output?: number;
-  cacheRead?: number;
-  cacheWrite?: number;
+  input?: number | undefined;
+  output?: number | undefined;
+  cacheRead?: number | undefined;
+  cacheWrite?: number | undefined;
 };
 
 export type SessionOptions = {
   /** Without one, the variable `MIDRUN_MODEL` is read. */
-  model?: ModelSpec | null;
-  systemPrompt?: string | null;
+  model?: ModelSpec | null | undefined;
+  systemPrompt?: string | null | undefined;
   /** MCP servers by name, whose tools the model is offered. They connect before the first run. */
-  mcpServers?: Record<string, McpServer>;
+  mcpServers?: Record<string, McpServer> | undefined;
   /** History to start from. */
-  messages?: Message[];
-  thinkingLevel?: ThinkingLevel;
-  steeringMode?: QueueMode;
-  followUpMode?: QueueMode;
-  retry?: RetryOptions;
-  compaction?: CompactionOptions;
-  limits?: Limits;
+  messages?: Message[] | undefined;
+  thinkingLevel?: ThinkingLevel | undefined;
+  steeringMode?: QueueMode | undefined;
+  followUpMode?: QueueMode | undefined;
+  retry?: RetryOptions | undefined;
+  compaction?: CompactionOptions | undefined;
+  limits?: Limits | undefined;
   /** A prompt that needs more turns than this fails. 0 is unlimited, as is the default. */
-  maxTurns?: number | null;
+  maxTurns?: number | null | undefined;
   /** A stream that makes no progress for this long is a transient failure. */
-  streamIdleTimeoutMs?: number;
+  streamIdleTimeoutMs?: number | undefined;
   /** How long an abort waits for a tool or a listener before it leaves it behind. */
-  abortGraceMs?: number;
+  abortGraceMs?: number | undefined;
   /** Shows the model the text of a reply that was aborted. */
-  keepInterruptedText?: boolean;
+  keepInterruptedText?: boolean | undefined;
   /** Keeps every notice from starting a run, for a session whose runs something else manages. */
-  noticesWaitForPrompt?: boolean;
+  noticesWaitForPrompt?: boolean | undefined;
   /** Without one, the session lives in memory. */
-  sessionFile?: string | null;
-  sync?: SyncMode;
+  sessionFile?: string | null | undefined;
+  sync?: SyncMode | undefined;
   /** Folders or files of prompt templates. */
-  promptsDir?: Paths | null;
+  promptsDir?: Paths | null | undefined;
   /** Folders or files of skills. */
-  skillsDir?: Paths | null;
+  skillsDir?: Paths | null | undefined;
 };
 
 export type SessionState = {
@@ -854,7 +854,7 @@ export type SessionState = {
   isCompacting: boolean;
   steeringMode: QueueMode;
   followUpMode: QueueMode;
-  sessionFile?: string | null;
+  sessionFile?: string | null | undefined;
   sessionId: string;
   autoCompactionEnabled: boolean;
   messageCount: number;
@@ -863,7 +863,7 @@ export type SessionState = {
 
 /** The counts are of the messages since the last compaction; the tokens and the cost are of the whole session. */
 export type SessionStats = {
-  sessionFile?: string | null;
+  sessionFile?: string | null | undefined;
   sessionId: string;
   userMessages: number;
   assistantMessages: number;
@@ -872,7 +872,7 @@ export type SessionStats = {
   totalMessages: number;
   tokens: TokenTotals;
   cost: number;
-  contextUsage?: ContextUsage | null;
+  contextUsage?: ContextUsage | null | undefined;
 };
 
 /** Where a command comes from, in Pi's terms. */
@@ -889,10 +889,10 @@ export type SourceInfo = {
 
 /** What one spawn may set. */
 export type SpawnOptions = {
-  maxTurns?: number | null;
-  graceTurns?: number | null;
+  maxTurns?: number | null | undefined;
+  graceTurns?: number | null | undefined;
   /** For an agent that a caller waits on, and stops if it is itself cancelled. It never waits for a slot. */
-  foreground?: boolean;
+  foreground?: boolean | undefined;
 };
 
 export type StopReason = "pending" | "stop" | "length" | "toolUse" | "error" | "aborted";
@@ -912,20 +912,20 @@ export type SupervisorEvent = {
 
 export type SupervisorOptions = {
   /** For the types that name none. */
-  model?: ModelSpec | null;
-  agents?: Record<string, AgentType>;
+  model?: ModelSpec | null | undefined;
+  agents?: Record<string, AgentType> | undefined;
   /** Past this many, background agents wait in order. */
-  maxConcurrent?: number;
+  maxConcurrent?: number | undefined;
   /** 1 allows children, 2 grandchildren. */
-  maxDepth?: number;
+  maxDepth?: number | undefined;
   /** The turn after which an agent is told to wrap up. 0 is unlimited, as is the default. */
-  maxTurns?: number | null;
+  maxTurns?: number | null | undefined;
   /** How many more turns it gets before it is stopped. */
-  graceTurns?: number;
+  graceTurns?: number | undefined;
   /** How long an agent is kept once its result has been read and no handle to it lives. */
-  retainMs?: number;
+  retainMs?: number | undefined;
   /** What every child's session starts from, such as `retry` and `compaction`. */
-  session?: SessionOptions;
+  session?: SessionOptions | undefined;
 };
 
 /** When the session file is flushed to the disk. In both modes a change survives a killed process once it is made. */
@@ -948,7 +948,7 @@ export type ToolCall = {
   name: string;
   /** Empty when the model sent something other than a JSON object. */
   arguments: Record<string, unknown>;
-  thoughtSignature?: string | null;
+  thoughtSignature?: string | null | undefined;
 };
 
 export type ToolCallEvent = {
@@ -960,8 +960,8 @@ export type ToolCallEvent = {
 
 /** A field that is misspelled blocks the call, as any other failure of the handler does. */
 export type ToolCallVerdict = {
-  block?: boolean;
-  reason?: string | null;
+  block?: boolean | undefined;
+  reason?: string | null | undefined;
 };
 
 /** Whether the model may, must or must not call a tool. */
@@ -974,9 +974,9 @@ export type ToolOutput = {
   content: Content[];
   /** For the program; the model never sees it. */
   details?: unknown;
-  isError?: boolean;
+  isError?: boolean | undefined;
   /** When every result of a batch has this, the model is not asked again. */
-  terminate?: boolean;
+  terminate?: boolean | undefined;
 };
 
 export type ToolResultEvent = {
@@ -989,21 +989,21 @@ export type ToolResultEvent = {
 };
 
 export type ToolResultMessage = {
-  id?: string | null;
+  id?: string | null | undefined;
   toolCallId: string;
   toolName: string;
   content: Content[];
   details?: unknown;
   isError: boolean;
-  terminate?: boolean;
+  terminate?: boolean | undefined;
   timestamp: number;
 };
 
 /** Replaces the fields that it has. A handler may also return anything that a tool may, which replaces the content. */
 export type ToolResultPatch = {
-  content?: Content[] | null;
+  content?: Content[] | null | undefined;
   details?: unknown;
-  isError?: boolean | null;
+  isError?: boolean | null | undefined;
 };
 
 /** A tool as the model sees it. */
@@ -1046,20 +1046,20 @@ export type Usage = {
 /** A user's message, as it is sent. */
 export type UserInput = {
   /** The text. */
-  message?: string;
+  message?: string | undefined;
   /** With one, the text may be empty. */
-  images?: Image[] | null;
+  images?: Image[] | null | undefined;
   /** With one, the text may be empty. */
-  documents?: Document[] | null;
+  documents?: Document[] | null | undefined;
   /** Makes a resend harmless. */
-  messageId?: string | null;
+  messageId?: string | null | undefined;
   /** For a prompt: the queue to join if the session is busy. */
-  streamingBehavior?: StreamingBehavior | null;
+  streamingBehavior?: StreamingBehavior | null | undefined;
 };
 
 export type UserMessage = {
   /** The id that the message had in its queue. */
-  id?: string | null;
+  id?: string | null | undefined;
   content: Content[];
   timestamp: number;
 };

@@ -1,0 +1,137 @@
+// JSON that says exactly what a value holds, or an error. `JSON.stringify` alone drops or changes much without a word.
+
+/** Past the core's limit, so that only a value which contains itself comes this far. */
+const MAX_DEPTH = 200;
+
+/**
+ * For what midrun is to act on: options, operations and answers. Getters count as fields, and a function is an error.
+ * @param {unknown} value
+ * @param {string} what Names the value in an error.
+ */
+function toJson(value, what) {
+  return isData(value, 0) ? (JSON.stringify(value) ?? "null") : write(value, what, 0, true);
+}
+
+/**
+ * For what a tool gives, where an object's methods are no part of its data.
+ * @param {unknown} value
+ * @param {string} what
+ */
+function dataToJson(value, what) {
+  return isData(value, 0) ? (JSON.stringify(value) ?? "null") : write(value, what, 0, false);
+}
+
+/**
+ * An object literal, of this realm or another.
+ * @param {unknown} value
+ * @returns {value is Record<string, unknown>}
+ */
+function isPlain(value) {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  if (prototype === Object.prototype || prototype === null) return true;
+  return Object.getPrototypeOf(prototype) === null && Object.hasOwn(prototype, "isPrototypeOf");
+}
+
+/**
+ * Whether `JSON.stringify` is exact for it, which is the usual case and much the quicker.
+ * @param {any} value
+ * @param {number} depth
+ * @returns {boolean}
+ */
+function isData(value, depth) {
+  if (typeof value === "string" || typeof value === "boolean" || value == null) return true;
+  if (typeof value === "number") return Number.isFinite(value);
+  if (depth === MAX_DEPTH) return false;
+  if (Array.isArray(value)) return value.every((item) => isData(item, depth + 1));
+  if (!isPlain(value)) return false;
+  for (const key in value) if (!isData(value[key], depth + 1)) return false;
+  return true;
+}
+
+/**
+ * @param {any} given
+ * @param {string} path
+ * @param {number} depth
+ * @param {boolean} strict
+ * @returns {string}
+ */
+function write(given, path, depth, strict) {
+  if (depth === MAX_DEPTH) throw new TypeError(`${path.slice(0, 60)}… contains itself, or nests too deeply`);
+  if (given instanceof Date && Number.isNaN(given.getTime())) throw new TypeError(`${path} is an invalid Date`);
+  if (strict && given instanceof URL && given.protocol === "file:") {
+    return JSON.stringify(require("node:url").fileURLToPath(given));
+  }
+  const value = typeof given === "object" && typeof given?.toJSON === "function" ? given.toJSON() : given;
+  if (typeof value === "bigint") return String(value);
+  if (typeof value === "function" || typeof value === "symbol")
+    throw new TypeError(`${path} cannot be a ${typeof value}`);
+  if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError(`${path} cannot be ${value}`);
+  if (typeof value !== "object" || value === null) return JSON.stringify(value) ?? "null";
+  if (Array.isArray(value) || tagOf(value) === "Set" || (ArrayBuffer.isView(value) && "length" in value)) {
+    const items = Array.from(/** @type {Iterable<unknown>} */ (value));
+    return `[${items.map((item, index) => write(item, `${path}[${index}]`, depth + 1, strict))}]`;
+  }
+  const fields = Object.entries(fieldsOf(value, path, strict))
+    .filter(([, field]) => field !== undefined && (strict || typeof field !== "function"))
+    .map(([key, field]) => `${JSON.stringify(key)}:${write(field, `${path}.${key}`, depth + 1, strict)}`);
+  return `{${fields}}`;
+}
+
+/**
+ * What an object holds, as a plain one: also the entries of a `Map` or `Headers`, and what a class's getters give.
+ * @param {any} value
+ * @param {string} what
+ * @param {boolean} [withGetters] Without it, getters are read only if the object has nothing else to show.
+ * @returns {Record<string, any>}
+ */
+function fieldsOf(value, what, withGetters = true) {
+  if (isPlain(value)) return value;
+  const tag = tagOf(value);
+  if (tag === "Map" || tag === "Headers") return entriesOf(value, what);
+  if (tag === "Error") return { name: value.name, message: value.message, ...value };
+  const fields = { ...value };
+  const isBare = Object.keys(fields).length === 0;
+  if (isBare && tag !== "Object") throw new TypeError(`${what} cannot be a ${tag}`);
+  if (!isBare && !withGetters) return fields;
+  for (const [key, { get, enumerable, value: inherited }] of inheritedBy(value)) {
+    if (get || (enumerable && typeof inherited !== "function")) fields[key] = value[key];
+  }
+  return fields;
+}
+
+/**
+ * @param {Iterable<[unknown, unknown]>} entries
+ * @param {string} what
+ */
+function entriesOf(entries, what) {
+  const fields = Object.create(null);
+  for (const [key, value] of entries) {
+    const isText = typeof key === "string" || typeof key === "number" || typeof key === "bigint";
+    if (!isText || String(key) in fields)
+      throw new TypeError(`the keys of ${what} must be distinct strings or numbers`);
+    fields[String(key)] = value;
+  }
+  return fields;
+}
+
+/**
+ * The properties of an object's prototypes, up to the one that all objects have.
+ * @param {object} value
+ * @returns {[string, PropertyDescriptor][]}
+ */
+function inheritedBy(value) {
+  const prototype = Object.getPrototypeOf(value);
+  if (prototype === null || Object.hasOwn(prototype, "isPrototypeOf")) return [];
+  return [...Object.entries(Object.getOwnPropertyDescriptors(prototype)), ...inheritedBy(prototype)];
+}
+
+/**
+ * Such as `Map` or `AsyncGenerator`. Unlike `instanceof`, it holds across realms.
+ * @param {unknown} value
+ */
+function tagOf(value) {
+  return Object.prototype.toString.call(value).slice("[object ".length, -1);
+}
+
+module.exports = { dataToJson, fieldsOf, inheritedBy, isPlain, tagOf, toJson };
