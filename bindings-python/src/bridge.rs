@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use midrun::Error;
-use midrun::bridge::{self, Answer, Caller, Sent};
+use midrun::bridge::{self, Answer, Caller};
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -57,9 +57,14 @@ impl Bridge {
         guard(|| self.core.begin(request))
     }
 
-    fn send(&self, request: u64, json: &str) -> PyResult<bool> {
+    /// Gives `FULL`, `OVER`, or another number if there is room for more.
+    fn send(&self, request: u64, json: &str) -> PyResult<u8> {
         let value = bridge::parse(json.as_bytes()).map_err(PyValueError::new_err)?;
-        guard(|| self.core.send(request, value) != Sent::Over)
+        guard(|| self.core.send(request, value) as u8)
+    }
+
+    fn refuse(&self, request: u64, json: &str) -> PyResult<()> {
+        guard(|| self.core.refuse(request, read_answer(false, json).err().unwrap_or_default()))
     }
 
     fn reply(&self, request: u64, succeeded: bool, json: &str) -> PyResult<()> {
@@ -72,6 +77,24 @@ impl Bridge {
 
     fn is_busy(&self) -> PyResult<bool> {
         guard(|| self.core.is_busy())
+    }
+}
+
+/// What the sessions that offer one tool share.
+#[pyclass(frozen, module = "midrun._native")]
+pub struct ToolDefinition(bridge::ToolDefinition);
+
+#[pymethods]
+impl ToolDefinition {
+    #[new]
+    fn new(json: &str) -> PyResult<Self> {
+        let defined = guard(|| bridge::ToolDefinition::new(json.as_bytes()))?;
+        defined.map(Self).map_err(|error| PyValueError::new_err(error.message))
+    }
+
+    #[getter]
+    fn number(&self) -> u64 {
+        self.0.number()
     }
 }
 

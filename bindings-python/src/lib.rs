@@ -6,12 +6,16 @@ mod waker;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::bridge::Bridge;
+    use super::bridge::{Bridge, ToolDefinition};
     #[pymodule_export]
     use super::waker::Waker;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const FULL: u8 = midrun::bridge::Sent::Full as u8;
+    #[pymodule_export]
+    const OVER: u8 = midrun::bridge::Sent::Over as u8;
 
     /// For `os.register_at_fork`.
     #[pyo3::pyfunction]

@@ -1,6 +1,8 @@
 import contextlib
+import contextvars
 import json
 import pickle
+import select
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -47,6 +49,7 @@ def error_page():
         ({"stream_idle_timeout_ms": 0}, "stream_idle_timeout_ms must"),
         ({"steering_mode": "allAtOnce"}, "steering_mode.*allAtOnce"),
         ({"system_prompt": object()}, "not plain data"),
+        ({"system_prompt": "x", "systemPrompt": "y"}, "systemPrompt and system_prompt are the same"),
         ({"supervisor": "boss"}, "supervisor"),
     ],
 )
@@ -89,6 +92,33 @@ def test_an_html_page_and_the_names_that_stay_as_they_are():
     assert (headers["x_my_name"], body["top_k"]) == ("1", {"inner_key": 1})
     servers = {"my_files": {"env": {"my_key": "1"}}}
     assert to_core({"mcp_servers": servers}, {}) == {"mcpServers": servers}
+
+
+def test_a_key_and_headers_come_from_functions_in_the_callers_context():
+    async def headers():
+        return {"x_tenant": tenant.get()}
+
+    tenant = contextvars.ContextVar("tenant")
+    with error_page() as server, fails("provider", "404"):
+        session = midrun.Session(endpoint(server.server_port, api_key=lambda: f"key-{tenant.get()}", headers=headers))
+        tenant.set("a")
+        session.prompt_sync("go")
+    sent, _ = server.seen[0]
+    assert (sent["authorization"], sent["x_tenant"]) == ("Bearer key-a", "a")
+
+
+def test_a_key_function_that_fails_sends_nothing():
+    def key():
+        raise PermissionError("the vault is sealed")
+
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+        with fails("authentication", "the vault is sealed") as caught:
+            midrun.Session(endpoint(port, api_key=key)).prompt_sync("go")
+        assert isinstance(caught.value.__cause__, PermissionError)
+        with fails("missing_key"):
+            midrun.Session(endpoint(port, api_key=lambda: None)).prompt_sync("go")
+        assert select.select([unused], [], [], 0)[0] == []
 
 
 def test_bad_input_and_limits():

@@ -181,3 +181,4 @@ async def test_a_model_function_that_raises_fails_the_prompt():
     with fails("provider", "the GPU is gone") as caught:
         await midrun.Session(model=broken).prompt("go")
     assert texts(caught.value.outcome.messages, "assistant") == ["so far"]
+    assert isinstance(caught.value.__cause__, OSError)

@@ -52,6 +52,35 @@ async def test_each_run_has_its_callers_context():
     assert await asyncio.gather(run("a"), run("b")) == [["a"] * 3, ["b"] * 3]
 
 
+async def test_a_queued_prompt_has_its_own_callers_context():
+    async def hold():
+        await queued.wait()
+
+    def listen(event):
+        if event["type"] == "tool_execution_end":
+            heard.append(user.get())
+
+    heard, queued, who = [], asyncio.Event(), midrun.tool(lambda: user.get(), name="who")
+    session = scripted(call("hold"), call("who"), "for a", call("who"), "for b", tools=[hold, who])
+    session.subscribe(listen)
+    user.set("a")
+    first = session.prompt("A")
+    user.set("b")
+    second = session.prompt("B", streaming_behavior="followUp")
+    queued.set()
+    assert [outcome.text for outcome in await asyncio.gather(first, second)] == ["for a", "for b"]
+    assert (texts(session.messages, "toolResult")[1:], heard) == (["a", "b"], ["a", "a", "b"])
+
+
+async def test_a_callers_context_is_let_go_of():
+    session = scripted(*["ok"] * 20)
+    for _ in range(20):
+        session.steer("more")
+        await session.prompt("go")
+    await session.settled()
+    assert len(session._core.channel.origins) <= 2
+
+
 @pytest.mark.parametrize("cancels_tasks", [True, False])
 def test_a_run_outlives_its_loop(cancels_tasks):
     started, closed, settled = asyncio.Event(), threading.Event(), threading.Event()

@@ -198,3 +198,26 @@ async def test_closing_twice_is_fine_and_then_calls_are_refused():
     assert await session.close() == await session.close() == {"unfinishedHandlers": 0}
     with pytest.raises(midrun.ClosedError):
         session.steer("late")
+
+
+def test_a_withdrawn_message_keeps_what_was_attached():
+    session, block = scripted("ok"), {"type": "image", "data": "YWJj", "mimeType": "image/png"}
+    session.steer("look", images=[midrun.Image(b"abc", "image/png")], message_id="m1")
+    text = session.withdraw_queued("m1")
+    assert (text, text.images, text.documents) == ("look", [block], [])
+    assert session.prompt_sync(text, images=text.images).messages[0]["content"][1] == block
+
+
+def test_a_resent_prompt_gets_its_first_outcome():
+    session = scripted("42")
+    outcomes = [session.prompt_sync("How many?", message_id="m1") for _ in range(2)]
+    assert [(each.text, each.duplicate) for each in outcomes] == [("42", False), ("42", True)]
+
+
+def test_resume_goes_on_toward_the_output():
+    session = scripted({"status": 503}, "[1, 2]", retry={"enabled": False})
+    with pytest.raises(midrun.ModelError):
+        session.prompt_sync("go", output=set[int])
+    assert session.resume().wait().output == {1, 2}
+    with fails("invalid_options", "output_retries"):
+        session.prompt_sync("go", output_retries=1)

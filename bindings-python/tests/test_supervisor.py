@@ -213,3 +213,11 @@ def test_bad_types_are_named():
         supervise(kind={"max_turn": 1})
     with fails("unknown_agent", "nobody"):
         supervise()[0].spawn("nobody", "go")
+
+
+async def test_a_record_is_one_type_wherever_it_comes_from():
+    supervisor = midrun.Supervisor(midrun.ScriptedModel(["done"]), agents={"worker": {}})
+    changed = next_event(supervisor, "status")
+    records = [await supervisor.spawn("worker", "go").result(), (await changed)["record"], *supervisor.records]
+    assert midrun.AgentRecord is midrun.types.AgentRecord
+    assert [(type(each), each.tool_uses, each["toolUses"]) for each in records] == [(midrun.AgentRecord, 0, 0)] * 3

@@ -11,6 +11,7 @@ import midrun
 import pydantic
 import pytest
 from helpers import PATIENCE, call, fails, next_event, run_program, scripted, text_of, texts
+from midrun._signatures import signature_of
 
 
 class Color(enum.Enum):
@@ -120,6 +121,127 @@ def test_docstrings_describe_the_arguments(section):
     assert spec["parameters"]["properties"]["city"]["description"] == "Where to look."
 
 
+@pytest.mark.parametrize(
+    ("section", "rest"),
+    [
+        ("Args:\n    city (str): Where\n        to look.\n", "Returns:\n    Degrees.\n\nWarning:\n    It is slow."),
+        ("Args:\n    city: Where\n        to look.\n", "Note: ask first."),
+        ("Parameters\n----------\ncity : str\n    Where\n    to look.\n", "Warnings\n--------\nIt is slow."),
+        (":param str city: Where\n    to look.", ":returns: Degrees."),
+    ],
+)
+def test_a_docstring_loses_only_what_moves_to_the_parameters(section, rest):
+    def weather(city: str):
+        pass
+
+    weather.__doc__ = f"Get the weather.\n\n{section}\n{rest}"
+    _, spec = use(weather, city="Oslo")
+    assert spec["description"] == f"Get the weather.\n\n{rest}"
+    assert spec["parameters"]["properties"]["city"]["description"] == "Where\nto look."
+
+
+def test_an_entry_with_nowhere_to_go_stays_in_the_description():
+    def weather(city: Annotated[str, pydantic.Field(description="A name.")], context: midrun.ToolContext):
+        """Get the weather.
+
+        Args:
+            city: In English.
+            context: Not for the model.
+        """
+
+    assert use(weather, city="Oslo")[1]["description"] == "Get the weather.\n\nArgs:\n    city: In English."
+    assert "In English." in use(midrun.tool(weather, parameters={}), "weather")[1]["description"]
+
+
+def test_a_wrapper_keeps_a_tools_settings_and_an_unknown_setting_is_refused():
+    @midrun.tool(name="read", description="Read a table.")
+    def query(user: str, table: str):
+        return f"{user} reads {table}"
+
+    result, spec = use(functools.partial(query, "guest"), "read", table="t")
+    assert (text_of(result), spec["description"]) == ("guest reads t", "Read a table.")
+    assert use(midrun.tool(query, name="other"), "other", user="a", table="t")[1]["description"] == "Read a table."
+    with pytest.raises(TypeError, match=r"'requires_approval'.*needs_approval"):
+        midrun.tool(query, requires_approval=True)
+    for setting in [{"on_steer": "ignore"}, {"needs_approval": 1}, {"needs_approval": lambda tabel, user: True}]:
+        with fails("invalid_options", f"'read'.*{next(iter(setting))}"):
+            scripted(tools=[midrun.tool(query, **setting)])
+
+
+def test_the_model_cannot_replace_what_a_partial_has_fixed():
+    def query(user: str, **filters: str):
+        return user
+
+    as_guest = functools.partial(query, user="guest")
+    for tool in [as_guest, midrun.tool(as_guest, parameters={})]:
+        assert text_of(use(tool, "query", table="t")[0]) == "guest"
+        assert text_of(use(tool, "query", user="root")[0]) == "user: there is no such parameter"
+
+
+def test_closures_share_a_schema_only_if_they_declare_the_same():
+    def make(tenant, kind, default):
+        def look(key: kind = default):
+            return f"{tenant} {key!r}"
+
+        return look
+
+    cases = [("a", int, 1), ("b", int, 1), ("c", int, 2), ("d", bool, True), ("e", str | None, None)]
+    assert [text_of(use(make(*case))[0]) for case in cases] == ["a 1", "b 1", "c 2", "d True", "e None"]
+    assert signature_of(make("a", int, 1), has_schema=False) is signature_of(make("b", int, 1), has_schema=False)
+
+
+def copy_plain():
+    yield from ["one", "two", "copied"]
+
+
+async def copy_async():
+    for step in copy_plain():
+        yield step
+
+
+def copy_and_return():
+    yield from copy_plain()
+    return "returned"
+
+
+@pytest.mark.parametrize(
+    ("function", "result"), [(copy_plain, "copied"), (copy_async, "copied"), (copy_and_return, "returned")]
+)
+async def test_a_generator_yields_progress_and_then_its_result(function, result):
+    events, session = [], scripted(call(function.__name__), "done", tools=[function])
+    session.subscribe(events.append)
+    assert texts((await session.prompt("go")).messages, "toolResult") == [result]
+    assert [text_of(each["partialResult"]) for each in events if "partialResult" in each] == ["one", "two", "copied"]
+
+
+def test_a_generator_that_raises_fails_and_one_that_is_returned_is_data():
+    def weigh():
+        yield "12 kg"
+        raise ValueError("unplugged")
+
+    assert (use(weigh)[0]["isError"], text_of(use(weigh)[0])) == (True, "unplugged")
+    assert text_of(returning(number for number in (1, 2))) == "[1,2]"
+
+
+@pytest.mark.parametrize("answers", [False, True])
+async def test_a_cancelled_generators_progress_is_not_its_result(answers):
+    async def copy():
+        yield "half"
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            if not answers:
+                raise
+            yield "rolled back"
+
+    session = scripted(call("copy"), tools=[copy], abort_grace_ms=60_000)
+    progress, run = next_event(session, "tool_execution_update"), session.prompt("go")
+    await progress
+    session.abort()
+    [result] = texts((await run).messages, "toolResult")
+    assert result.startswith("rolled back" if answers else "Aborted")
+
+
 def test_methods_partials_wrappers_and_callable_objects():
     class Counter:
         def __init__(self, start):
@@ -188,6 +310,22 @@ def test_results_may_be_data_or_images():
     assert returning(object())["isError"]
 
 
+def test_sets_and_floats_that_json_lacks_stay_what_they_are():
+    class Reading(pydantic.BaseModel):
+        value: float
+        extra: dict
+        tags: set[str]
+
+    reading = Reading(value=float("inf"), extra={"drift": float("nan"), "note": None}, tags={"a"})
+    assert text_of(returning([reading])) == '[{"value":Infinity,"extra":{"drift":NaN,"note":null},"tags":["a"]}]'
+
+
+def test_a_result_may_be_a_document(tmp_path):
+    (tmp_path / "report.pdf").write_bytes(b"abc")
+    block = {"type": "document", "data": "YWJj", "mimeType": "application/pdf", "name": "report.pdf"}
+    assert returning(["here", midrun.Document.from_file(tmp_path / "report.pdf")])["content"][1] == block
+
+
 @pytest.mark.parametrize(
     ("error", "text"), [(ValueError("no row"), "no row"), (KeyError(), "KeyError"), (SystemExit(2), "2")]
 )
@@ -223,7 +361,7 @@ async def test_a_plain_tool_reports_progress_and_sees_the_abort():
     def slow(context: midrun.ToolContext):
         context.update(f"working on {context.tool_call_id}")
         seen.append((context.wait_cancelled(PATIENCE), context.cancelled))
-        return "too late"
+        return "stopped halfway"
 
     seen, session = [], scripted(call("slow"), tools=[slow], abort_grace_ms=60_000)
     progress = next_event(session, "tool_execution_update")
@@ -232,7 +370,7 @@ async def test_a_plain_tool_reports_progress_and_sees_the_abort():
     assert session.steer("kept") == "queued"
     await session.abort("keep")
     assert seen == [(True, True)]
-    assert "too late" not in texts((await run).messages, "toolResult")
+    assert texts((await run).messages, "toolResult") == ["stopped halfway"]
 
 
 async def test_closing_cancels_an_async_tool():

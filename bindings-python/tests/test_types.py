@@ -1,9 +1,11 @@
+import ast
 import dataclasses
+import graphlib
 import typing
 
 import midrun
 from helpers import ROOT, run_python
-from midrun import _spelling
+from midrun import _records
 
 
 def test_the_generated_types_match_the_schema():
@@ -12,9 +14,21 @@ def test_the_generated_types_match_the_schema():
     assert generated == kept, "run bindings-python/generate_types.py --write"
 
 
-def test_the_result_classes_have_every_field_of_the_wire():
-    for own, wire in [(midrun.Outcome, midrun.types.Outcome), (midrun.AgentRecord, midrun.types.AgentRecord)]:
-        assert {_spelling.camel(field.name) for field in dataclasses.fields(own)} == set(typing.get_type_hints(wire))
+def test_an_outcome_has_every_field_of_the_wire():
+    names = {_records.camel(field.name) for field in dataclasses.fields(midrun.Outcome)}
+    assert names == set(typing.get_type_hints(midrun.types.Outcome))
+
+
+def test_no_module_imports_one_that_imports_it():
+    """Imports for the type checker count too."""
+
+    def imports(path):
+        nodes = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)]
+        return {node.module or name.name for node in nodes if node.level for name in node.names}
+
+    modules = (ROOT / "bindings-python" / "python" / "midrun").glob("*.py")
+    order = list(graphlib.TopologicalSorter({path.stem: imports(path) for path in modules}).static_order())
+    assert order.index("_channel") < order.index("_session") < order.index("_supervisor")
 
 
 def test_every_public_name_is_there():

@@ -15,16 +15,16 @@ from ._errors import (
     WouldDeadlockError,
 )
 from ._events import EventStream, text_delta
+from ._inputs import WithdrawnText
 from ._models import ModelFunction, ScriptedModel
 from ._native import VERSION
 from ._pending import Pending
-from ._requests import ToolContext
-from ._results import AgentRecord, Outcome
+from ._results import Outcome
 from ._run import Run
 from ._session import Session
 from ._supervisor import Agent, Supervisor
-from ._tools import Tool, tool
-from ._values import Image
+from ._tools import Tool, ToolContext, tool
+from ._values import Document, Image
 
 __version__ = VERSION
 
@@ -34,6 +34,7 @@ __all__ = [
     "AgentType",
     "BusyError",
     "ClosedError",
+    "Document",
     "EventStream",
     "FileError",
     "Image",
@@ -51,6 +52,7 @@ __all__ = [
     "Supervisor",
     "Tool",
     "ToolContext",
+    "WithdrawnText",
     "WouldDeadlockError",
     "text_delta",
     "tool",
@@ -59,13 +61,14 @@ __all__ = [
 
 if TYPE_CHECKING:
     from . import types
-    from ._typing import AgentType
+    from ._agent_types import AgentType
+    from .types import AgentRecord
 else:
 
     def __getattr__(name: str) -> object:
         """The typed dicts take longer to build than the rest of the package, and few programs need them to run."""
         if name == "types":
             return importlib.import_module(".types", __name__)
-        if name == "AgentType":
-            return importlib.import_module("._typing", __name__).AgentType
+        if module := {"AgentRecord": ".types", "AgentType": "._agent_types"}.get(name):
+            return getattr(importlib.import_module(module, __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,91 +1,62 @@
-"""The program's functions, as a channel keeps them."""
+"""Listeners, handlers and commands."""
 
 from __future__ import annotations
 
-import contextvars
-import functools
 import inspect
-import itertools
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ._hosts import current_host, report
+from ._errors import OptionsError
+from ._functions import Call, Callback, is_generator
+from ._loops import current_loop, report
+from ._spelling import camel_keys
 from ._values import encode, encode_result
 
 if TYPE_CHECKING:
     import asyncio
-    from collections.abc import Awaitable, Callable
-
-    from ._requests import Request
-
-_numbers = itertools.count(1)
+    from collections.abc import Callable
 
 
-class Origin:
-    """The context of the call that started a session's latest run. All its callbacks run in copies of it."""
+class Reaction(Callback):
+    """A function that is told of something, such as a command."""
 
-    __slots__ = ("context",)
-
-    def __init__(self) -> None:
-        self.context = contextvars.copy_context()
-
-
-class Callback:
-    """A function that the core names by number. This kind runs on the event loop, and its value is ignored."""
-
-    __slots__ = ("function", "number", "on_thread", "origin")
-
-    def __init__(self, function: Callable[..., Any], origin: Origin, *, may_block: bool = False) -> None:
-        if not callable(function):
-            raise TypeError(f"expected a function, not {type(function).__name__}")
-        self.function = function
-        self.origin = origin
-        self.number = next(_numbers)
-        self.on_thread = may_block and not is_async(function)
-
-    def call(self, argument: Any, request: Request) -> Any:
-        """Gives the function's value, or an awaitable of it."""
-        return self.function(argument)
-
-    def encode(self, value: object) -> str:
-        return "null"
-
-    def failed(self, error: BaseException) -> None:
-        """Hears of what the function raised, besides the core."""
-
-
-class Listener(Callback):
     __slots__ = ()
 
-    def failed(self, error: BaseException) -> None:
+    def __init__(self, function: Callable[..., Any], *, may_block: bool = False) -> None:
+        super().__init__(function, may_block=may_block)
+        if is_generator(function):
+            raise OptionsError(f"{function!r} is a generator, so a call would not run it", "invalid_options")
+
+
+class Listener(Reaction):
+    __slots__ = ()
+
+    def failed(self, error: BaseException, message: str, call: Call) -> None:
         report("a listener", error)
 
 
-class Handler(Callback):
+class Handler(Reaction):
+    """What an answer means is for the core to say. Only `None` may reach it as no answer, which lets a call run."""
+
     __slots__ = ()
 
-    def encode(self, value: object) -> str:
-        # Only a dict is an answer. A short handler often returns something else by accident.
-        return encode(value) if isinstance(value, dict) else "null"
+    def encode(self, value: object, call: Call | None) -> str:
+        if value is None:
+            return "null"
+        if isinstance(value, Mapping):
+            return encode(camel_keys(value))
+        try:
+            json = encode(value)
+        except (TypeError, ValueError):  # a short handler often returns some object by accident
+            json = "null"
+        return encode(f"<{type(value).__name__}>") if json in ("null", "{}") else json
 
 
-class ResultHandler(Callback):
+class ResultHandler(Reaction):
     __slots__ = ()
 
-    def encode(self, value: object) -> str:
+    def encode(self, value: object, call: Call | None) -> str:
         return encode_result(value)
-
-
-def is_async(function: Callable[..., Any]) -> bool:
-    """Whether a call only makes a coroutine or an async generator, and so cannot block."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    if not inspect.isroutine(function):
-        function = type(function).__call__
-    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
-
-
-async def resolve(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable
 
 
 def start_unawaited(value: object, what: str) -> None:
@@ -97,8 +68,8 @@ def start_unawaited(value: object, what: str) -> None:
         if task.done() and not task.cancelled() and (error := task.exception()):
             report(what, error)
 
-    host = current_host()
-    if host.is_here:
-        host.start(value, ended)
+    loop = current_loop()
+    if loop.is_here:
+        loop.start(value, ended)
     else:
-        host.call_soon(host.start, value, ended)
+        loop.call_soon(loop.start, value, ended)

@@ -11,11 +11,13 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from . import _errors
-from ._callbacks import Callback, Handler, start_unawaited
-from ._hosts import Host, current_host, own_host, process, report
+from ._callbacks import Handler, start_unawaited
+from ._functions import Callback, Origin
+from ._loops import CallbackLoop, current_loop, own_loop, process, report
 from ._native import Bridge
-from ._requests import Request, within
-from ._values import decode, encode_failure, simplify
+from ._requests import Request, running, within
+from ._spelling import to_core
+from ._values import decode, encode, failure_message, simplify
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -27,25 +29,27 @@ _numbers = itertools.count(1)
 
 
 class Channel:
-    __slots__ = ("__weakref__", "bridge", "callbacks", "dispatcher", "home", "number", "readers", "requests", "waits")
+    __slots__ = ("__weakref__", "bridge", "callbacks", "dispatcher", "home", "number", "origins", "readers", "waits")
 
     def __init__(self) -> None:
         self.number = next(_numbers)
         self.bridge = Bridge(self.number)
-        self.home: Host | None = None
+        self.home: CallbackLoop | None = None
         # The thread that is in the middle of a batch.
         self.dispatcher: int | None = None
         self.callbacks: dict[int, Callback] = {}
-        self.requests: dict[int, Request] = {}
+        self.origins: dict[int, Origin] = {}
         self.waits: dict[int, Future[Json]] = {}
         self.readers: dict[int, Future[Json]] = {}
         process.channels[self.number] = self
 
-    def call(self, target: int, operation: Json, spellings: Mapping[str, str] | None = None) -> Json:
+    def call(self, target: int, operation: Mapping[str, Any], *, starts_work: bool = False, **options: object) -> Json:
         """Gives `value`, and perhaps a `ticket`. A `Callback` in the operation is kept until the core releases it.
 
-        An operation that carries options has `spellings`.
+        `options` are more fields of the operation, whose values are spelled in Python's way. Work that the operation
+        starts runs in the caller's context, which is then given back as `origin`.
         """
+        spellings: dict[str, str] = {}
         passed: list[Callback] = []
         raised: list[BaseException] = []
 
@@ -54,20 +58,38 @@ class Channel:
                 return True, self._run_here(number, decode(argument))
             except BaseException as error:
                 raised.append(error)
-                return False, encode_failure(error)
+                return False, encode(failure_message(error))
 
-        text = _encode_operation(operation, passed, spellings is not None)
-        self.callbacks.update((callback.number, callback) for callback in passed)
+        origin = Origin() if starts_work else None
+        text = _encode_operation(
+            {**operation, "origin": origin.number} if origin else operation, options, passed, spellings
+        )
+        if origin:
+            self.origins[origin.number] = origin
+        if passed:
+            self.keep(passed, origin or Origin())
         called: Json = decode(self.bridge.call(target, text, within.get(), run))
         if called["busy"]:
-            self._note_work()
+            self._track_work()
         if "error" not in called:
+            called["origin"] = origin
             return called
         for callback in passed:
-            self.callbacks.pop(callback.number, None)
+            self._release(callback.number)
+        if origin:
+            self._release(origin.number)
         if raised and not isinstance(raised[0], Exception):
             raise raised.pop()
         raise _errors.from_wire(called["error"], spellings) from (raised.pop() if raised else None)
+
+    def keep(self, callbacks: list[Callback], origin: Origin) -> None:
+        for callback in callbacks:
+            callback.origin = origin
+            self.callbacks[callback.number] = callback
+
+    def _release(self, number: int) -> None:
+        if self.callbacks.pop(number, None) is None:
+            self.origins.pop(number, None)
 
     def _run_here(self, number: int, argument: Any) -> str:
         """A command or an input handler runs inside the call that brought its text."""
@@ -79,7 +101,7 @@ class Channel:
             value.close()
             raise TypeError("it must not be async")
         start_unawaited(value, "a command")
-        return callback.encode(value)
+        return callback.encode(value, None)
 
     def subscribe(self, target: int, operation: Json, callback: Callback) -> Callable[[], None]:
         """Gives the function that ends a listener, a handler or a command."""
@@ -104,7 +126,7 @@ class Channel:
     def is_busy(self) -> bool:
         return self.number in process.busy
 
-    def _note_work(self) -> None:
+    def _track_work(self) -> None:
         """Keeps the channel alive, and at home on some loop, for just as long as the core has more to say."""
         with process.lock:
             if not self.bridge.is_busy():
@@ -112,25 +134,25 @@ class Channel:
                 return
             process.busy[self.number] = self
             if (self.home is None or self.home.closed) and not process.exiting:
-                self.move(current_host())
+                self.move(current_loop())
 
-    def move(self, host: Host | None) -> None:
+    def move(self, loop: CallbackLoop | None) -> None:
         with process.lock:
-            if host is self.home:
+            if loop is self.home:
                 return
             if self.home:
                 self.home.channels.discard(self)
-            if host:
-                host.channels.add(self)
-            self.home = host
-            self.bridge.route(host.waker if host else None)
+            if loop:
+                loop.channels.add(self)
+            self.home = loop
+            self.bridge.route(loop.waker if loop else None)
 
-    def leave(self, closed: Host) -> None:
+    def leave(self, closed: CallbackLoop) -> None:
         with process.lock:
             if self.home is closed:
-                self.move(own_host() if self.is_busy else None)
+                self.move(own_loop() if self.is_busy else None)
 
-    def attend(self, *, blocking: bool) -> None:
+    def ensure_dispatch(self, *, blocking: bool) -> None:
         """Before a wait: makes sure that some loop will dispatch meanwhile."""
         home = self.home
         if home and home.closed:
@@ -138,9 +160,9 @@ class Channel:
         if process.exiting:
             # A daemon thread may go on waiting, since it is about to be frozen. The main thread would hang the exit.
             if threading.current_thread() is threading.main_thread():
-                self.move(own_host() if blocking else current_host())
+                self.move(own_loop() if blocking else current_loop())
         elif home is None or not home.is_running or (blocking and home.is_here):
-            self.move(own_host() if blocking else current_host())
+            self.move(own_loop() if blocking else current_loop())
 
     def can_block(self) -> bool:
         """False on a thread that the callbacks need, and that no other can stand in for."""
@@ -148,40 +170,45 @@ class Channel:
         return not on_own_loop and self.dispatcher != threading.get_ident()
 
     def has_tasks_here(self) -> bool:
-        return any(request.task and request.host.is_here for request in list(self.requests.values()))
+        return any(each.bridge is self.bridge and each.task and each.loop.is_here for each in list(running.values()))
 
-    def dispatch(self, host: Host) -> None:
+    def dispatch(self, loop: CallbackLoop) -> None:
         """Handles one batch. A Ctrl-C in a callback is held back until then, so that nothing is lost."""
         interrupts: list[BaseException] = []
         self.dispatcher = threading.get_ident()
         try:
             for item in decode(self.bridge.take()):
                 try:
-                    self._handle(item, host, interrupts)
+                    self._handle(item, loop, interrupts)
                 except BaseException as error:
                     interrupts.append(error)
         finally:
             self.dispatcher = None
             if not (self.bridge.finish() and self.number in process.busy):
-                self._note_work()
+                self._track_work()
         if interrupts:
             raise interrupts[0]
 
-    def _handle(self, item: Json, host: Host, interrupts: list[BaseException]) -> None:
+    def _handle(self, item: Json, loop: CallbackLoop, interrupts: list[BaseException]) -> None:
         match item["kind"]:
             case "events":
                 for number in item["listeners"]:
                     if listener := self.callbacks.get(number):
-                        listener.origin.context.copy().run(self._deliver, item["events"], item["listeners"], interrupts)
+                        context = self.origins.get(item.get("origin", 0), listener.origin).context.copy()
+                        context.run(self._deliver, item["events"], item["listeners"], interrupts)
                         break
             case "request":
                 number, callback = item["request"], self.callbacks.get(item["callback"])
                 if callback is None:
                     self.bridge.reply(number, True, "null")
                 elif self.bridge.begin(number):
-                    Request(self, host, callback, number, item.get("toolCallId", "")).start(item["input"])
+                    origin = self.origins.get(item.get("origin", 0), callback.origin)
+                    Request(self.bridge, loop, callback, origin, item).start()
+            case "writable":
+                if request := running.get(item["request"]):
+                    request.wake()
             case "cancel":
-                if request := self.requests.get(item["request"]):
+                if request := running.get(item["request"]):
                     request.cancel()
             case "done":
                 self.end_of(item["ticket"]).set_result(item)
@@ -189,7 +216,7 @@ class Channel:
                 if reader := self.readers.pop(item["target"], None):
                     reader.set_result(item)
             case "release":
-                self.callbacks.pop(item["callback"], None)
+                self._release(item["callback"])
 
     def _deliver(self, events: list[Json], listeners: list[int], interrupts: list[BaseException]) -> None:
         find = self.callbacks.get
@@ -205,7 +232,9 @@ class Channel:
                     report("a listener", error)
 
 
-def _encode_operation(operation: Json, passed: list[Callback], has_options: bool) -> str:
+def _encode_operation(
+    operation: Mapping[str, Any], options: Json, passed: list[Callback], spellings: dict[str, str]
+) -> str:
     def number_or_simplify(value: object) -> Any:
         if not isinstance(value, Callback):
             return simplify(value)
@@ -213,9 +242,10 @@ def _encode_operation(operation: Json, passed: list[Callback], has_options: bool
         return value.number
 
     try:
-        return json.dumps(operation, default=number_or_simplify, allow_nan=False)
+        fields = {**operation, **{name: to_core(value, spellings) for name, value in options.items()}}
+        return json.dumps(fields, default=number_or_simplify, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
-        if has_options:
+        if options:
             raise _errors.OptionsError(f"an option is not plain data: {error}", "invalid_options") from error
         raise _errors.InputError(f"an argument is not plain data: {error}", "invalid_input") from error
 

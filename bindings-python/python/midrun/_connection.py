@@ -1,4 +1,4 @@
-"""A session's way to the core, and the choice of the loop and the context for its callbacks."""
+"""A session's way to the core, and the choice of the loop for its callbacks."""
 
 from __future__ import annotations
 
@@ -6,60 +6,72 @@ import contextvars
 from typing import TYPE_CHECKING, Any
 
 from ._channel import ROOT, Handle
-from ._hosts import current_host, own_host, process, running_loop
+from ._loops import current_loop, own_loop, process, running_loop
 from ._pending import Pending
 
 if TYPE_CHECKING:
-    from ._callbacks import Origin
+    from collections.abc import Mapping
+
     from ._channel import Channel, Json
+    from .types import Operation
 
 
 class Connection:
     """`handle` is there for a session that lives on a supervisor's channel."""
 
-    __slots__ = ("channel", "handle", "origin", "target")
+    __slots__ = ("channel", "handle", "target")
 
-    def __init__(self, channel: Channel, target: int, origin: Origin, handle: Handle | None = None) -> None:
+    def __init__(self, channel: Channel, target: int, handle: Handle | None = None) -> None:
         self.channel = channel
         self.target = target
-        self.origin = origin
         self.handle = handle
 
-    def ask(self, kind: str, **fields: object) -> Any:
-        return self.channel.call(self.target, {"type": kind, **fields})["value"]
+    def call(self, operation: Mapping[str, Any], *, starts_work: bool = False, **options: object) -> Any:
+        """One of the bridge's own operations, which pass functions or name objects."""
+        return self.channel.call(self.target, operation, starts_work=starts_work, **options)["value"]
 
-    def pending(self, kind: str, *, cancels: bool = False, **fields: object) -> Pending[Any]:
-        operation = {"type": kind, **fields}
+    def ask(self, operation: Operation, *, starts_work: bool = False) -> Any:
+        return self.call(operation, starts_work=starts_work)
+
+    def pending(self, operation: Operation, *, cancels: bool = False) -> Pending[Any]:
+        return self.pending_call(operation, cancels=cancels)
+
+    def pending_call(self, operation: Mapping[str, Any], *, cancels: bool = False) -> Pending[Any]:
         return Pending(self.channel, lambda _: self.channel.call(self.target, operation), cancels=cancels)
 
-    def start(self, operation: Json, blocking: bool = False) -> Json:
-        """A call that may start a run, whose callbacks then use the caller's loop and context."""
-        idle = not self.channel.is_busy or not self.ask("get_state")["isStreaming"]
+    def start(self, operation: Operation, blocking: bool = False) -> Json:
+        """A call that may start a run, whose callbacks then use the caller's loop."""
+        idle = not self.channel.is_busy or not self.ask({"type": "get_state"})["isStreaming"]
         if idle:
             self._take_over(blocking)
-        called = self.channel.call(self.target, operation)
+        called = self.channel.call(self.target, operation, starts_work=True)
         # The run before it ended meanwhile, or is ending after an abort.
         if not idle and isinstance(called["value"], dict) and called["value"].get("disposition") == "started":
             self._take_over(blocking)
         return called
 
     def _take_over(self, blocking: bool) -> None:
-        self.origin.context = contextvars.copy_context()
         if self.handle is None:
-            self.channel.move(own_host() if blocking else current_host())
+            self.channel.move(own_loop() if blocking else current_loop())
         else:
             join_shared(self.channel, blocking)
+
+
+class SupervisorBase:
+    """All that a session needs of its `Supervisor`."""
+
+    _core: Connection
 
 
 def join_shared(channel: Channel, blocking: bool = False) -> None:
     """A supervisor's channel serves many runs, so while it is busy it leaves only the package's loop, or a dead one."""
     home = channel.home
     if not channel.is_busy or home is None or not home.is_running:
-        channel.move(own_host() if blocking else current_host())
+        channel.move(own_loop() if blocking else current_loop())
     elif blocking:
-        channel.attend(blocking=True)
+        channel.ensure_dispatch(blocking=True)
     elif home is process.own and running_loop():
-        channel.move(current_host())
+        channel.move(current_loop())
 
 
 class ParentHandle(Handle):

@@ -64,10 +64,10 @@ _CODES: dict[type[MidrunError], tuple[ErrorCode, ...]] = {
     BusyError: ("busy",),
     ClosedError: ("closed",),
     WouldDeadlockError: ("would_deadlock",),
-    LimitError: ("limit_exceeded", "max_turns", "lagged"),
+    LimitError: ("limit_exceeded", "max_turns", "budget_exceeded", "lagged"),
     ModelError: (
         *("connection", "authentication", "quota", "rate_limited", "context_overflow"),
-        *("provider", "refused", "output_limit", "invalid_output"),
+        *("provider", "refused", "output_limit", "invalid_output", "invalid_calls"),
     ),
     FileError: ("store", "file_in_use", "invalid_file"),
 }

@@ -7,7 +7,7 @@ from collections import deque
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
-from ._pending import when_done
+from ._loops import when_done
 
 if TYPE_CHECKING:
     from ._channel import Handle
@@ -51,7 +51,7 @@ class EventStream:
         elif events:
             self._buffer.extend(events)
         else:
-            channel.attend(blocking=False)
+            channel.ensure_dispatch(blocking=False)
             try:
                 await when_done(readable)
             except asyncio.CancelledError:

@@ -2,37 +2,29 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import inspect
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ._callbacks import Callback, Origin
 from ._channel import ROOT, Channel
-from ._spelling import to_core
+from ._functions import Call, Callback
 from ._values import encode
 
 if TYPE_CHECKING:
-    from ._requests import Request
-    from .types import ModelDelta, ModelRequest, ScriptedReply
+    from .types import ModelDelta, ModelRequest, Prices, ScriptedReply
 
 Deltas: TypeAlias = "Iterable[str | ModelDelta] | AsyncIterable[str | ModelDelta]"
 Stream: TypeAlias = Callable[["ModelRequest"], "Deltas | Awaitable[Deltas]"]
-
-# A generator that never awaits would otherwise keep the loop from the listeners, and from an abort.
-_DELTAS_PER_STEP = 64
 
 
 class ScriptedModel:
     """A model that gives these replies in order, for tests and demos."""
 
     def __init__(self, replies: Sequence[str | ScriptedReply], *, context_window: int | None = None) -> None:
-        spellings: dict[str, str] = {}
-        script = to_core({"replies": replies, "context_window": context_window}, spellings)
+        script = {"replies": replies, "context_window": context_window}
         self._channel = Channel()
-        self._target: int = self._channel.call(ROOT, {"type": "open_script", "script": script}, spellings)["value"]
+        self._target: int = self._channel.call(ROOT, {"type": "open_script"}, script=script)["value"]
 
     @property
     def requests(self) -> list[ModelRequest]:
@@ -51,48 +43,49 @@ class ModelFunction:
     context_window: int | None = None
     """Without it, the session compacts only after an overflow."""
     max_tokens: int | None = None
+    cost: Prices | None = None
+    """What its tokens cost, which a budget in dollars needs."""
 
 
 class _ModelCallback(Callback):
     __slots__ = ()
 
-    def call(self, argument: Any, request: Request) -> Any:
-        return _forward(self.function(argument), request)
+    def call(self, argument: Any, call: Call) -> Any:
+        return _relay(self.function(argument), call)
 
 
-def _forward(deltas: Any, request: Request) -> Awaitable[None] | None:
-    if inspect.isawaitable(deltas) or isinstance(deltas, AsyncIterable):
-        return _forward_async(deltas, request)
-    with contextlib.closing(deltas) if hasattr(deltas, "close") else contextlib.nullcontext():
-        for delta in [deltas] if isinstance(deltas, str) else deltas:
-            if not request.send(encode(delta)):
-                break
-    return None
+class _Supplier(Callback):
+    """Gives an endpoint's key, or its headers, for one request."""
+
+    __slots__ = ()
+
+    def call(self, argument: Any, call: Call) -> Any:
+        return self.function()
+
+    def encode(self, value: object, call: Call | None) -> str:
+        return encode(value)
 
 
-async def _forward_async(deltas: Any, request: Request) -> None:
+def _relay(deltas: Any, call: Call) -> Any:
     if inspect.isawaitable(deltas):
-        if rest := _forward(await deltas, request):
-            await rest
-        return
-    async with contextlib.aclosing(deltas) if hasattr(deltas, "aclose") else contextlib.nullcontext():
-        count = 0
-        async for delta in deltas:
-            if not request.send(encode(delta)):
-                break
-            count += 1
-            if count % _DELTAS_PER_STEP == 0:
-                await asyncio.sleep(0)
+        return _relay_later(deltas, call)
+    return call.relay([deltas] if isinstance(deltas, str) else deltas, encode)
 
 
-def describe_model(model: object, origin: Origin) -> object:
+async def _relay_later(deltas: Awaitable[Any], call: Call) -> None:
+    await _relay(await deltas, call)
+
+
+def describe_model(model: object) -> object:
     """The `model` option as the bridge reads it."""
     if isinstance(model, ScriptedModel):
         return {"script": model._target}
     if callable(model):
         model = ModelFunction(model)
+    if isinstance(model, Mapping):
+        functions = [name for name in ("api_key", "apiKey", "headers") if callable(model.get(name))]
+        return {**model, **{name: {"callback": _Supplier(model[name], may_block=True)} for name in functions}}
     if not isinstance(model, ModelFunction):
         return model
-    callback = _ModelCallback(model.function, origin, may_block=True)
-    name = model.id or getattr(model.function, "__name__", None)
-    return {"callback": callback, "id": name, "context_window": model.context_window, "max_tokens": model.max_tokens}
+    described = {**vars(model), "id": model.id or getattr(model.function, "__name__", None)}
+    return {"callback": _ModelCallback(described.pop("function"), may_block=True), **described}

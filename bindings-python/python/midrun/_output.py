@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ._callbacks import Callback, Origin
 from ._errors import OptionsError
-from ._results import Outcome
+from ._functions import Callback
 
 
 class Output:
@@ -16,23 +15,22 @@ class Output:
         # The JSON and the value of each that passed, so that validators run once.
         self._accepted: list[tuple[Any, Any]] = []
         if isinstance(kind, Mapping):
-            self._schema = dict(kind)
+            self.schema = dict(kind)
             return
         from ._validation import describe_output
 
         try:
-            self._schema, self._convert = describe_output(kind)
+            self.schema, self._convert = describe_output(kind)
         except Exception as error:
             raise OptionsError(f"output: {kind!r} gives no schema: {error}", "invalid_options") from error
 
-    def describe(self, origin: Origin, retries: int | None) -> dict[str, Any]:
-        return {"schema": self._schema, "retries": retries, "callback": Callback(self._accept, origin)}
+    def describe(self, retries: int | None) -> Any:
+        """An `OutputRequest`, and the function that the bridge takes beside it."""
+        return {"schema": self.schema, "retries": retries, "callback": Callback(self._accept)}
 
     def _accept(self, value: Any) -> None:
         self._accepted.append((value, self._convert(value)))
 
-    def outcome(self, outcome: dict[str, Any]) -> Outcome[Any]:
-        if "output" in outcome:
-            known = [converted for value, converted in self._accepted if value == outcome["output"]]
-            outcome = {**outcome, "output": known[-1] if known else self._convert(outcome["output"])}
-        return Outcome.from_wire(outcome)
+    def value_of(self, json: Any) -> Any:
+        known = [converted for value, converted in self._accepted if value == json]
+        return known[-1] if known else self._convert(json)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._channel import ROOT
 from ._errors import MidrunError, WouldDeadlockError, from_wire
-from ._hosts import report, running_loop
+from ._loops import report, when_done
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 T_co = TypeVar("T_co", covariant=True)
 
 # Windows delivers Ctrl-C only between waits, and the loop that was dispatching may have stopped.
-_PATIENCE_SECONDS = 0.1
+_WAIT_SLICE_SECONDS = 0.1
 
 
 class Pending(Coroutine[Any, Any, T_co]):
@@ -68,7 +68,8 @@ class Pending(Coroutine[Any, Any, T_co]):
             raise self._refusal
         end = self._end.result() if self._end else self._called
         if "error" in end:
-            raise from_wire(end["error"])
+            origin = self._called.get("origin")
+            raise from_wire(end["error"]) from (origin and origin.cause_of(end["error"]["message"]))
         return self._convert(end["value"])
 
     def _cancel(self) -> None:
@@ -97,9 +98,9 @@ class Pending(Coroutine[Any, Any, T_co]):
         try:
             self._begin(blocking=True)
             while self._end and not self._end.done() and (left := deadline - time.monotonic()) > 0:
-                self._channel.attend(blocking=True)
+                self._channel.ensure_dispatch(blocking=True)
                 with contextlib.suppress(concurrent.futures.TimeoutError):
-                    self._end.result(min(left, _PATIENCE_SECONDS))
+                    self._end.result(min(left, _WAIT_SLICE_SECONDS))
         except BaseException:
             self._cancel()
             raise
@@ -112,7 +113,7 @@ class Pending(Coroutine[Any, Any, T_co]):
         self._begin(blocking=False)
         if self._end and not self._end.done():
             try:
-                self._channel.attend(blocking=False)
+                self._channel.ensure_dispatch(blocking=False)
                 yield from when_done(self._end).__await__()
             except (asyncio.CancelledError, KeyboardInterrupt):
                 self._cancel()
@@ -138,26 +139,6 @@ class Pending(Coroutine[Any, Any, T_co]):
     def __del__(self) -> None:
         if self._refusal and not self._observed:
             report("a call that nobody awaited", self._refusal)
-
-
-def when_done(end: concurrent.futures.Future[Json]) -> asyncio.Future[None]:
-    """Unlike `asyncio.wrap_future`, it leaves `end` alone when cancelled, and minds no loop that has closed."""
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[None] = loop.create_future()
-
-    def finish() -> None:
-        if not done.done():
-            done.set_result(None)
-
-    def ended(_: object) -> None:
-        if running_loop() is loop:
-            finish()
-        else:
-            with contextlib.suppress(RuntimeError):
-                loop.call_soon_threadsafe(finish)
-
-    end.add_done_callback(ended)
-    return done
 
 
 def wait_for_close(closing: Pending[Any]) -> None:

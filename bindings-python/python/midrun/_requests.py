@@ -3,64 +3,77 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import inspect
-import threading
+import time
+from collections.abc import AsyncIterable
+from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any
 
-from ._callbacks import resolve
+from ._functions import InvalidArguments
+from ._loops import running_loop, when_done
+from ._native import FULL, OVER
 from ._threads import run_on_thread
-from ._values import encode, encode_failure, encode_result
+from ._values import encode, failure_message
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable
+    from collections.abc import Awaitable, Callable
 
-    from ._callbacks import Callback
-    from ._channel import Channel
-    from ._hosts import Host
+    from ._functions import Callback, Origin
+    from ._loops import CallbackLoop
+    from ._native import Bridge
 
 # The requests that the running code is inside. With them, the core can refuse a wait that would never end.
 within: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("midrun_within", default=())
-_open: set[int] = set()
+# By number, which is unique in the process.
+running: dict[int, Request] = {}
 
 _LOOP_CLOSED = encode("The event loop that ran this function has closed.")
 _CANCELLED = encode("The task that ran this function was cancelled.")
+# A generator that never awaits would otherwise keep the loop from the listeners, and from an abort.
+_VALUES_PER_STEP = 64
 
 
 class Request:
-    __slots__ = ("callback", "channel", "host", "number", "stopped", "task", "tool_call_id")
+    __slots__ = ("_interrupted", "_news", "_waiters", "bridge", "callback", "item", "loop", "number", "origin", "task")
 
-    def __init__(self, channel: Channel, host: Host, callback: Callback, number: int, tool_call_id: str) -> None:
-        self.channel = channel
-        self.host = host
+    def __init__(
+        self, bridge: Bridge, loop: CallbackLoop, callback: Callback, origin: Origin, item: dict[str, Any]
+    ) -> None:
+        self.bridge = bridge
+        self.loop = loop
         self.callback = callback
-        self.number = number
-        self.tool_call_id = tool_call_id
+        self.origin = origin
+        self.item = item
+        self.number: int = item["request"]
         self.task: asyncio.Task[Any] | None = None
-        self.stopped: threading.Event | None = None
+        self._interrupted = False
+        # How often the request has got room to send, been cancelled or ended, and who waits for the next time.
+        self._news = 0
+        self._waiters: list[Future[None]] = []
 
-    def start(self, argument: Any) -> None:
-        context = self.callback.origin.context.copy()
-        context.run(within.set, (*_open.intersection(context.get(within, ())), self.number))
-        _open.add(self.number)
-        self.channel.requests[self.number] = self
+    def start(self) -> None:
+        context = self.origin.context.copy()
+        context.run(within.set, (*[outer for outer in context.get(within, ()) if outer in running], self.number))
+        running[self.number] = self
         if not self.callback.on_thread:
-            context.run(self._run, argument)
+            context.run(self._run)
             return
         try:
-            run_on_thread(functools.partial(context.run, self._run, argument))
+            run_on_thread(functools.partial(context.run, self._run))
         except RuntimeError as error:  # the system has no more threads to give
             self._fail(error)
 
-    def _run(self, argument: Any) -> None:
+    def _run(self) -> None:
         try:
-            value = self.callback.call(argument, self)
+            value = self.callback.call(self.item["input"], self)
             if not inspect.isawaitable(value):
-                self._reply(True, self.callback.encode(value))
+                self._reply(True, self.callback.encode(value, self))
             elif not self.callback.on_thread:
                 self._await(value)
-            elif not self.host.call_soon(self._await, value):
+            elif not self.loop.call_soon(self._await, value):
                 self._reply(False, _LOOP_CLOSED)
         except BaseException as error:
             self._fail(error)
@@ -68,8 +81,8 @@ class Request:
                 raise
 
     def _await(self, value: Awaitable[Any]) -> None:
-        self.task = self.host.start(value if inspect.iscoroutine(value) else resolve(value), self._ended)
-        if self.callback.on_thread and self.channel.bridge.is_cancelled(self.number):
+        self.task = self.loop.start(value if inspect.iscoroutine(value) else _resolve(value), self._ended)
+        if self.callback.on_thread and self.is_cancelled:
             self.task.cancel()
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
@@ -77,59 +90,114 @@ class Request:
             self._reply(False, _CANCELLED if task.done() else _LOOP_CLOSED)
             return
         try:
-            self._reply(True, self.callback.encode(task.result()))
+            self._reply(True, self.callback.encode(task.result(), self))
         except BaseException as error:
             self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
-        message = encode(type(error).__name__)
-        try:
-            self.callback.failed(error)
-            message = encode_failure(error)
-        except Exception:  # an exception whose own `__str__` raises
-            pass
-        self._reply(False, message)
+        message = failure_message(error)
+        with contextlib.suppress(Exception):  # the core must get its reply, whatever the program's logging does
+            self.callback.failed(error, message, self)
+        if isinstance(error, InvalidArguments):
+            self.bridge.refuse(self.number, encode(message))
+        self._reply(False, encode(message))
 
     def _reply(self, succeeded: bool, json: str) -> None:
-        self.channel.requests.pop(self.number, None)
-        _open.discard(self.number)
-        self.channel.bridge.reply(self.number, succeeded, json)
-        if self.stopped:
-            self.stopped.set()
+        running.pop(self.number, None)
+        self.bridge.reply(self.number, succeeded, json)
+        self.wake()
 
-    def send(self, json: str) -> bool:
-        """False once the request is over."""
-        return self.channel.bridge.send(self.number, json)
+    @property
+    def is_cancelled(self) -> bool:
+        return self.bridge.is_cancelled(self.number)
 
     def cancel(self) -> None:
-        if self.stopped:
-            self.stopped.set()
+        self.wake()
         if self.task:
-            self.host.call_soon(self.task.cancel)
+            self.loop.call_soon(self._interrupt, self.task)
+
+    def _interrupt(self, task: asyncio.Task[Any]) -> None:
+        self._interrupted = True
+        task.cancel()
+
+    def wake(self) -> None:
+        self._news += 1
+        with contextlib.suppress(IndexError):  # another thread took the last one
+            while self._waiters:
+                self._waiters.pop().set_result(None)
+
+    def _news_after(self, seen: int) -> Future[None]:
+        waiter: Future[None] = Future()
+        self._waiters.append(waiter)
+        if self._news != seen:
+            self.wake()
+        return waiter
+
+    def wait_cancelled(self, timeout: float | None) -> bool:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            seen = self._news
+            if self.is_cancelled:
+                return True
+            waiter = self._news_after(seen)
+            if not wait([waiter], deadline and max(0, deadline - time.monotonic())).done:
+                with contextlib.suppress(ValueError):
+                    self._waiters.remove(waiter)
+                return self.is_cancelled
+
+    def send(self, json: str) -> bool:
+        """False once the request is over. A function that has a thread to itself waits for slow listeners here."""
+        seen = self._news
+        sent = self.bridge.send(self.number, json)
+        if sent == FULL and self.callback.on_thread and running_loop() is None:
+            self._news_after(seen).result()
+        return sent != OVER
+
+    def relay(self, values: Any, encode: Callable[[Any], str]) -> Any:
+        """Sends each of the values, no faster than they are read, and then closes their source.
+
+        Gives what a generator returned or else its last value, or an awaitable of that. If it was cut off, `None`.
+        """
+        if isinstance(values, AsyncIterable):
+            return self._relay_async(values, encode)
+        if running_loop():
+            return self._relay_async(_as_async(values), encode)
+        last, iterator = None, iter(values)
+        with _closing(values):
+            while True:
+                try:
+                    last = next(iterator)
+                except StopIteration as end:
+                    return last if end.value is None else end.value
+                if not self.send(encode(last)):
+                    return None
+
+    async def _relay_async(self, values: Any, encode: Callable[[Any], str]) -> Any:
+        last, count = None, 0
+        async with contextlib.aclosing(values) if hasattr(values, "aclose") else contextlib.nullcontext():
+            async for last in values:
+                if self._interrupted:  # it caught the cancellation in order to say this
+                    return last
+                seen, count = self._news, count + 1
+                sent = self.bridge.send(self.number, encode(last))
+                if sent == OVER:
+                    return None
+                if sent == FULL:
+                    await when_done(self._news_after(seen))
+                elif count % _VALUES_PER_STEP == 0:
+                    await asyncio.sleep(0)
+        return last
 
 
-class ToolContext:
-    """A tool gets one through a parameter of this type, which the model does not see. It works from any thread."""
+async def _resolve(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
 
-    __slots__ = ("_request", "_stopped")
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._stopped = request.stopped = threading.Event()
+async def _as_async(values: Any) -> Any:
+    with _closing(values):
+        for value in values:
+            yield value
 
-    @property
-    def tool_call_id(self) -> str:
-        return self._request.tool_call_id
 
-    @property
-    def cancelled(self) -> bool:
-        """True once the run no longer wants the result. An async tool's task is cancelled too."""
-        return self._request.channel.bridge.is_cancelled(self._request.number)
-
-    def wait_cancelled(self, timeout: float | None = None) -> bool:
-        """Blocks until the call is cancelled or `timeout` seconds pass, and says whether it was cancelled."""
-        return self.cancelled or self._stopped.wait(timeout)
-
-    def update(self, partial_result: object) -> None:
-        """Emits `tool_execution_update`. It takes whatever a tool may return."""
-        self._request.send(encode_result(partial_result))
+def _closing(values: Any) -> contextlib.AbstractContextManager[object]:
+    return contextlib.closing(values) if hasattr(values, "close") else contextlib.nullcontext()

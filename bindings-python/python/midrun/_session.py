@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
-from ._callbacks import Callback, Handler, Listener, Origin, ResultHandler, is_async
+from ._callbacks import Handler, Listener, Reaction, ResultHandler
 from ._channel import ROOT, Channel, Handle
-from ._connection import Connection, ParentHandle
+from ._connection import Connection, ParentHandle, SupervisorBase
 from ._errors import OptionsError
 from ._events import EventStream
-from ._hosts import running_loop
+from ._functions import Callback, is_async
+from ._inputs import WithdrawnText, user_input
+from ._loops import running_loop
 from ._models import describe_model
 from ._output import Output
 from ._pending import Pending, wait_for_close
 from ._results import Outcome
 from ._run import Run
-from ._spelling import to_core
-from ._tools import describe_tool, describe_tools
+from ._tool_calls import describe_tool, describe_tools
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
@@ -24,54 +25,47 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from . import _typing, types
-    from ._supervisor import Supervisor
-    from ._typing import Images, Model, PromptOptions, Unsubscribe, WhenBusy
+    from ._typing import MessageOptions, Model, PromptOptions, Unsubscribe, WhenBusy
 
 T = TypeVar("T")
+
+_STARTING_COMMANDS = ("prompt", "run", "continue", "resume", "compact", "resolve_call")
 
 
 class Session:
     """Every method takes effect at the call, from any thread and inside any callback."""
+
+    # What the latest prompt with `output` asked for, which `resume` may still bring.
+    _output: Output | None = None
 
     def __init__(
         self,
         model: Model | None = None,
         *,
         tools: Iterable[Callable[..., Any]] = (),
-        supervisor: Supervisor | None = None,
+        supervisor: SupervisorBase | None = None,
         **options: Unpack[types.SessionOptions],
     ) -> None:
-        from ._supervisor import Supervisor
-
-        if not isinstance(supervisor, Supervisor | None):
+        if not isinstance(supervisor, SupervisorBase | None):
             raise OptionsError("supervisor must be a Supervisor", "invalid_options")
-        channel, origin = supervisor._core.channel if supervisor else Channel(), Origin()
-        spellings: dict[str, str] = {}
-        described = to_core({"model": describe_model(model, origin), **options}, spellings)
-        operation = {
-            "type": "open_session",
-            "options": {**described, "tools": describe_tools(tools, origin)},
-            "supervisor": supervisor._core.target if supervisor else None,
-        }
-        target = channel.call(ROOT, operation, spellings)["value"]
-        self._core = Connection(channel, target, origin, ParentHandle(channel, target) if supervisor else None)
+        channel = supervisor._core.channel if supervisor else Channel()
+        operation = {"type": "open_session", "supervisor": supervisor._core.target if supervisor else None}
+        described = {"model": describe_model(model), "tools": describe_tools(tools), **options}
+        target = channel.call(ROOT, operation, options=described)["value"]
+        self._core = Connection(channel, target, ParentHandle(channel, target) if supervisor else None)
 
     @classmethod
-    def _of_child(cls, channel: Channel, target: int) -> Session:
+    def _of(cls, handle: Handle) -> Self:
+        """A session that the core has opened on a channel that is already there."""
         session = cls.__new__(cls)
-        session._core = Connection(channel, target, Origin(), Handle(channel, target))
+        session._core = Connection(handle.channel, handle.target, handle)
         return session
 
     def submit(
-        self,
-        text: str = "",
-        streaming_behavior: WhenBusy | None = None,
-        *,
-        images: Images | None = None,
-        message_id: str | None = None,
+        self, text: str = "", streaming_behavior: WhenBusy | None = None, **options: Unpack[MessageOptions]
     ) -> types.Disposition:
         """Starts a run, or joins the named queue if the session is busy. It does not wait."""
-        called = self._core.start({"type": "prompt", **_input(text, streaming_behavior, images, message_id)})
+        called = self._core.start({"type": "prompt", **user_input(text, streaming_behavior, **options)})
         disposition: types.Disposition = called["value"]["disposition"]
         return disposition
 
@@ -100,40 +94,43 @@ class Session:
     def _prompt(
         self, text: str, output: object, deferred: bool, /, output_retries: int | None = None, **options: Any
     ) -> Run[Any]:
-        operation: dict[str, Any] = {"type": "run", "input": _input(text, **options)}
-        if output is None:
-            return self._run(operation, Outcome.from_wire, deferred)
-        wanted = Output(output)
-        operation["output"] = wanted.describe(self._core.origin, output_retries)
-        return self._run(operation, wanted.outcome, deferred)
+        if output is None and output_retries is not None:
+            raise OptionsError("output_retries needs an output", "invalid_options")
+        wanted = None if output is None else Output(output)
+        request = wanted.describe(output_retries) if wanted else None
+        return self._run({"type": "run", "input": user_input(text, **options), "output": request}, deferred, wanted)
 
-    def _run(self, operation: dict[str, Any], convert: Callable[[Any], Outcome[Any]], deferred: bool) -> Run[Any]:
-        core = self._core
-        return Run(core.channel, lambda blocks: core.start(operation, blocks), convert, deferred=deferred, cancels=True)
+    def _run(self, operation: types.Operation, deferred: bool, wanted: Output | None = None) -> Run[Any]:
+        def start(blocking: bool) -> dict[str, Any]:
+            nonlocal wanted
+            called = self._core.start(operation, blocking)
+            wanted = self._output = wanted or self._output
+            return called
 
-    def resume(self) -> Run[None]:
-        """Runs from the transcript and the queues as they stand."""
-        return self._run({"type": "resume"}, Outcome.from_wire, running_loop() is None)
+        def read(outcome: Mapping[str, Any]) -> Outcome[Any]:
+            return Outcome.from_wire(outcome, wanted.value_of if wanted else None)
 
-    def steer(
-        self, text: str = "", *, images: Images | None = None, message_id: str | None = None
-    ) -> types.Disposition:
+        return Run(self._core.channel, start, read, deferred=deferred, cancels=True)
+
+    def resume(self) -> Run[Any]:
+        """Runs from the transcript and the queues as they stand, toward an unfinished prompt's `output`."""
+        return self._run({"type": "resume"}, running_loop() is None)
+
+    def steer(self, text: str = "", **options: Unpack[MessageOptions]) -> types.Disposition:
         """Queues a message for the end of the current turn. An idle session holds it for the next run."""
-        return self._queue("steer", text, images, message_id)
+        return self._queue({"type": "steer", **user_input(text, None, **options)})
 
-    def follow_up(
-        self, text: str = "", *, images: Images | None = None, message_id: str | None = None
-    ) -> types.Disposition:
+    def follow_up(self, text: str = "", **options: Unpack[MessageOptions]) -> types.Disposition:
         """Queues a message for when there is no other work. An idle session holds it for the next run."""
-        return self._queue("follow_up", text, images, message_id)
+        return self._queue({"type": "follow_up", **user_input(text, None, **options)})
 
-    def _queue(self, kind: str, text: str, images: Images | None, message_id: str | None) -> types.Disposition:
-        queued: dict[str, types.Disposition] = self._core.ask(kind, message=text, images=images, messageId=message_id)
-        return queued["disposition"]
+    def _queue(self, operation: types.Operation) -> types.Disposition:
+        disposition: types.Disposition = self._core.ask(operation, starts_work=True)["disposition"]
+        return disposition
 
     def clear_queue(self) -> types.Cleared:
         """Empties both queues, and hands their messages back."""
-        cleared: types.Cleared = self._core.ask("clear_queue")
+        cleared: types.Cleared = self._core.ask({"type": "clear_queue"})
         return cleared
 
     followUp = follow_up
@@ -141,26 +138,26 @@ class Session:
 
     def abort(self, queued: types.AbortMode | None = None) -> Pending[None]:
         """Stops the run. Queued messages continue in a new one, unless `queued` is "keep". It needs no await."""
-        return self._core.pending("abort", queued=queued)
+        return self._core.pending({"type": "abort", "queued": queued})
 
     def interrupt(self) -> types.Cleared:
         """Clears the queues and aborts, as one step."""
-        cleared: types.Cleared = self._core.ask("interrupt")
+        cleared: types.Cleared = self._core.ask({"type": "interrupt"})
         return cleared
 
     def edit_queued(self, message_id: str, text: str) -> None:
-        self._core.ask("edit_queued", messageId=message_id, message=text)
+        self._core.ask({"type": "edit_queued", "messageId": message_id, "message": text})
 
     def move_queued(
         self, message_id: str, queue: types.QueueName | Literal["follow_up"], index: int | None = None
     ) -> None:
         """Without an index, the message goes last."""
-        self._core.ask("move_queued", messageId=message_id, queue=_queue_name(queue), index=index)
+        name = cast("types.QueueName", queue)
+        self._core.ask({"type": "move_queued", "messageId": message_id, "queue": name, "index": index})
 
-    def withdraw_queued(self, message_id: str) -> str:
-        """Takes one message back, and gives its text."""
-        text: str = self._core.ask("withdraw_queued", messageId=message_id)["text"]
-        return text
+    def withdraw_queued(self, message_id: str) -> WithdrawnText:
+        """Takes one message back. It gives the text, which also has the message's `images` and `documents`."""
+        return WithdrawnText.from_wire(self._core.ask({"type": "withdraw_queued", "messageId": message_id}))
 
     def send_message(
         self,
@@ -172,65 +169,67 @@ class Session:
         custom_type: str | None = None,
     ) -> str:
         """Queues a notice from the program, and gives the id that can withdraw it."""
-        notice = {"text": text, "deliverAs": _queue_name(deliver_as), "urgent": urgent, "customType": custom_type}
-        if not trigger_turn:
-            return str(self._core.ask("send_message", **notice))
-        return str(self._core.start({"type": "send_message", "triggerTurn": True, **notice})["value"])
+        notice: types.SendMessageOperation = {
+            "type": "send_message",
+            "text": text,
+            "deliverAs": cast("types.StreamingBehavior", deliver_as),
+            "triggerTurn": trigger_turn,
+            "urgent": urgent,
+            "customType": custom_type,
+        }
+        return str(self._core.start(notice)["value"] if trigger_turn else self._core.ask(notice, starts_work=True))
 
     def compact(self, instructions: str | None = None) -> Pending[types.CompactionResult]:
         """Summarizes the older part of an idle session's conversation. Only `abort` stops it."""
-        operation = {"type": "compact", "customInstructions": instructions}
-        return Pending(self._core.channel, lambda _: self._core.start(operation))
+        core = self._core
+        return Pending(core.channel, lambda _: core.start({"type": "compact", "customInstructions": instructions}))
 
     def new_session(self) -> Pending[types.Cleared]:
         """Stops the run and begins an empty conversation. What was queued is handed back."""
-        return self._core.pending("new_session")
+        return self._core.pending({"type": "new_session"})
 
     def settled(self) -> Pending[None]:
         """Ends when nothing more will happen by itself. Cancelling it only stops the wait."""
-        return self._core.pending("settled", cancels=True)
+        return self._core.pending({"type": "settled"}, cancels=True)
 
     def close(self) -> Pending[types.Closed]:
         """Aborts, runs the `session_shutdown` handlers and releases everything. Twice is fine."""
-        return self._core.pending("close")
+        return self._core.pending_call({"type": "close"})
 
     def request(self, command: types.Command | Mapping[str, Any]) -> Pending[types.Response]:
         """Serves one command of the protocol. A refusal is a response like any other."""
         core, operation = self._core, {"type": "request", "command": command}
-        if isinstance(command, dict) and command.get("type") in ("prompt", "continue", "compact"):
-            return Pending(core.channel, lambda _: core.start(operation))
-        return core.pending("request", command=command)
+        if isinstance(command, dict) and command.get("type") in _STARTING_COMMANDS:
+            return Pending(core.channel, lambda _: core.start(cast("types.Operation", operation)))
+        return Pending(core.channel, lambda _: core.channel.call(core.target, operation, starts_work=True))
 
     def set_steering_mode(self, mode: types.QueueMode) -> None:
-        self._core.ask("set_steering_mode", mode=mode)
+        self._core.ask({"type": "set_steering_mode", "mode": mode})
 
     def set_follow_up_mode(self, mode: types.QueueMode) -> None:
-        self._core.ask("set_follow_up_mode", mode=mode)
+        self._core.ask({"type": "set_follow_up_mode", "mode": mode})
 
     def set_thinking_level(self, level: types.ThinkingLevel) -> None:
-        self._core.ask("set_thinking_level", level=level)
+        self._core.ask({"type": "set_thinking_level", "level": level})
 
     def set_model(self, model: Model) -> types.ModelInfo:
         """Takes effect with the next request."""
-        core = self._core
-        spellings: dict[str, str] = {}
-        operation = {"type": "use_model", "model": to_core(describe_model(model, core.origin), spellings)}
-        info: types.ModelInfo = core.channel.call(core.target, operation, spellings)["value"]
+        info: types.ModelInfo = self._core.call({"type": "use_model"}, model=describe_model(model))
         return info
 
     def add_tool(self, tool: Callable[..., Any]) -> None:
         """Offers the tool from the next request on."""
-        self._core.ask("add_tool", tool=describe_tool(tool, self._core.origin))
+        self._core.call({"type": "add_tool", "tool": describe_tool(tool)})
 
     def subscribe(
         self, listener: Callable[[types.Event], object], *, wait: bool = False, snapshot: bool = False
     ) -> Unsubscribe:
         """Calls `listener` with every event, on the event loop. With `wait`, the run awaits it before it goes on."""
-        return self._subscribe(Listener(listener, self._core.origin), type="subscribe", wait=wait, snapshot=snapshot)
+        return self._subscribe(Listener(listener), type="subscribe", wait=wait, snapshot=snapshot)
 
     def events(self) -> EventStream:
         """Every event from this call on, for `async for`. It never holds up the run."""
-        return EventStream(Handle(self._core.channel, self._core.ask("events")), self)
+        return EventStream(Handle(self._core.channel, self._core.call({"type": "events"})), self)
 
     @overload
     def on(
@@ -257,13 +256,13 @@ class Session:
         if name == "input" and is_async(handler):
             raise OptionsError("an input handler must not be async", "invalid_options")
         kind = ResultHandler if name == "tool_result" else Handler
-        return self._subscribe(kind(handler, self._core.origin, may_block=name != "input"), type="on", hook=name)
+        return self._subscribe(kind(handler, may_block=name != "input"), type="on", hook=name)
 
     def register_command(
         self, name: str, handler: Callable[[str], object], description: str | None = None
     ) -> Unsubscribe:
         """`/name text` then calls `handler(text)` at once, on the sender's thread. An async one becomes a task."""
-        command = Callback(handler, self._core.origin)
+        command = Reaction(handler)
         return self._subscribe(command, type="register_command", name=name, description=description)
 
     def _subscribe(self, callback: Callback, **operation: object) -> Unsubscribe:
@@ -272,28 +271,28 @@ class Session:
     @property
     def messages(self) -> list[types.Message]:
         """A copy of the transcript."""
-        messages: list[types.Message] = self._core.ask("get_messages")["messages"]
+        messages: list[types.Message] = self._core.ask({"type": "get_messages"})["messages"]
         return messages
 
     @property
     def state(self) -> types.SessionState:
-        state: types.SessionState = self._core.ask("get_state")
+        state: types.SessionState = self._core.ask({"type": "get_state"})
         return state
 
     @property
     def queue(self) -> types.QueueState:
-        queue: types.QueueState = self._core.ask("get_queue")
+        queue: types.QueueState = self._core.ask({"type": "get_queue"})
         return queue
 
     @property
-    def usage(self) -> types.Usage:
+    def usage(self) -> types.TotalUsage:
         """The sum over the whole conversation."""
-        usage: types.Usage = self._core.ask("get_usage")
+        usage: types.TotalUsage = self._core.ask({"type": "get_usage"})
         return usage
 
     @property
     def stats(self) -> types.SessionStats:
-        stats: types.SessionStats = self._core.ask("get_session_stats")
+        stats: types.SessionStats = self._core.ask({"type": "get_session_stats"})
         return stats
 
     async def __aenter__(self) -> Self:
@@ -307,14 +306,3 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         wait_for_close(self.close())
-
-
-def _input(
-    text: str, streaming_behavior: str | None = None, images: Images | None = None, message_id: str | None = None
-) -> dict[str, object]:
-    when_busy = _queue_name(streaming_behavior)
-    return {"message": text, "streamingBehavior": when_busy, "images": images, "messageId": message_id}
-
-
-def _queue_name(name: str | None) -> str | None:
-    return "followUp" if name == "follow_up" else name

@@ -11,76 +11,109 @@ import typing
 import weakref
 from collections.abc import Callable
 from inspect import Parameter
-from types import SimpleNamespace
+from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-from ._requests import ToolContext
+from ._docstrings import split_docstring
+from ._functions import InvalidArguments, is_generator, layers
+from ._tools import ToolContext
+from ._values import encode
 
 Json = dict[str, Any]
 
 # Importing pydantic costs more than starting the interpreter, and these need none of it.
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
-# By function, then by whether it is bound and whether it brings its own schema.
-_cache: weakref.WeakKeyDictionary[Any, dict[tuple[bool, bool], Signature]] = weakref.WeakKeyDictionary()
+# How many of a function's arguments a method or a partial has fixed, by which keywords, and whether it brings a schema.
+_Shape = tuple[int, tuple[str, ...], bool]
+_by_function: weakref.WeakKeyDictionary[Any, dict[_Shape, Signature]] = weakref.WeakKeyDictionary()
+# A server often makes the same closure anew for each tenant. This holds the latest declaration of each.
+_by_code: weakref.WeakKeyDictionary[CodeType, tuple[object, dict[_Shape, Signature]]] = weakref.WeakKeyDictionary()
 
 
 class Signature:
     """It holds no reference to the function, so that the cache does not keep one alive."""
 
     def __init__(self, function: Callable[..., Any], *, has_schema: bool) -> None:
-        source, bound = _unwrap(function)
+        *_, source = wrapped = list(layers(function))
+        # The model must not change what a partial has fixed.
+        self._fixed = {name for layer in wrapped if isinstance(layer, functools.partial) for name in layer.keywords}
         self.name: str = getattr(function, "__name__", None) or getattr(source, "__name__", type(source).__name__)
-        self.description, descriptions = _read_docstring(source)
-        declared = [each for each in inspect.signature(function).parameters.values() if each.name not in bound]
+        self.yields = any(map(is_generator, wrapped))
+        declared = [each for each in inspect.signature(function).parameters.values() if each.name not in self._fixed]
         self.positional = [each.name for each in declared if each.kind is Parameter.POSITIONAL_ONLY]
-        self.context: str | None = None
-        parameters = []
-        for parameter in declared:
-            if _is_context(parameter.annotation):
-                self.context = parameter.name
-            elif not has_schema and parameter.kind is not Parameter.VAR_POSITIONAL:
-                parameters.append(parameter.replace(annotation=_resolve(parameter, source)))
+        self.context = next((each.name for each in declared if _is_context(each.annotation)), None)
+        parameters = [
+            each.replace(annotation=_resolve(each, source))
+            for each in ([] if has_schema else declared)
+            if each.name != self.context and each.kind is not Parameter.VAR_POSITIONAL
+        ]
+        self.names = {each.name for each in parameters}
 
         self.schema: Json
-        self.convert: Callable[[Json], Json]
+        self._convert: Callable[[Json], Json]
+        # Gives the converted arguments as JSON, if they can differ from what the core has made of them.
+        self.show: Callable[[Json, Json], Json] | None = None
         if has_schema:
-            self.schema, self.convert = {}, dict
+            self.schema, self._convert = {}, dict
         elif all(map(_is_scalar, parameters)):
-            self.schema, self.convert = _describe_scalars(parameters)
+            self.schema, self._convert = _describe_scalars(parameters)
         else:
             from ._validation import describe_parameters
 
-            self.schema, self.convert = describe_parameters(parameters)
-        for name, schema in self.schema.get("properties", {}).items():
-            if name in descriptions:
-                schema.setdefault("description", descriptions[name])
+            self.schema, self._convert, self.show = describe_parameters(parameters)
+        properties = self.schema.get("properties", {})
+        undescribed = {name for name in properties if "description" not in properties[name]}
+        hidden = {*self._fixed, self.context or ""}
+        self.description, descriptions = split_docstring(_docstring(source), undescribed | hidden)
+        for name, schema in properties.items():
+            if descriptions.get(name):
+                schema["description"] = descriptions[name]
             if isinstance(schema.get("default"), float) and not math.isfinite(schema["default"]):
                 del schema["default"]  # JSON cannot say it
+        self.schema_json = encode(self.schema)
+
+    def convert(self, arguments: Json) -> Json:
+        """The values that the function is called with."""
+        if fixed := self._fixed.intersection(arguments):
+            raise InvalidArguments(f"{min(fixed)}: there is no such parameter")
+        return self._convert(arguments)
 
 
 def signature_of(function: Callable[..., Any], *, has_schema: bool) -> Signature:
-    is_method = inspect.ismethod(function)
+    inner, fixed, keywords = function, 0, tuple[str, ...]()
+    if isinstance(function, functools.partial) and not vars(function):
+        inner, fixed, keywords = function.func, len(function.args), tuple(function.keywords)
+    if isinstance(inner, MethodType):
+        inner, fixed = inner.__func__, fixed + 1
     try:
-        known = _cache.setdefault(function.__func__ if inspect.ismethod(function) else function, {})
+        known = _by_function.get(inner) or _by_function.setdefault(inner, _of_same_declaration(inner))
     except TypeError:  # an object without a hash, or without weak references
         known = {}
-    if (is_method, has_schema) not in known:
-        known[is_method, has_schema] = Signature(function, has_schema=has_schema)
-    return known[is_method, has_schema]
+    shape = (fixed, keywords, has_schema)
+    if shape not in known:
+        known[shape] = Signature(function, has_schema=has_schema)
+    return known[shape]
 
 
-def _unwrap(function: Any) -> tuple[Any, set[str]]:
-    """The function as it was written, and the keywords that partials have fixed, which the model must not change."""
-    bound: set[str] = set()
-    while True:
-        if isinstance(function, functools.partial):
-            bound |= function.keywords.keys()
-            function = function.func
-        elif hasattr(function, "__wrapped__"):
-            function = function.__wrapped__
-        else:
-            return function, bound
+def _of_same_declaration(function: object) -> dict[_Shape, Signature]:
+    """What is known of another closure of the same `def`, if nothing that a signature reads sets the two apart."""
+    if not isinstance(function, FunctionType) or vars(function):
+        return {}
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    if not all(value is None or type(value) in _SCALARS for value in defaults):
+        return {}
+    declared = (
+        function.__name__,
+        function.__doc__,
+        id(function.__globals__),
+        repr(defaults),
+        {**function.__annotations__},
+    )
+    latest = _by_code.get(function.__code__)
+    if latest is None or latest[0] != declared:
+        latest = _by_code[function.__code__] = (declared, {})
+    return latest[1]
 
 
 def _is_context(annotation: Any) -> bool:
@@ -98,18 +131,9 @@ def _resolve(parameter: Parameter, source: Any) -> Any:
     return typing.get_type_hints(holder, names, include_extras=True)["type"]
 
 
-def _read_docstring(source: Any) -> tuple[str, dict[str, str]]:
-    """The description of the tool, and those of its parameters."""
+def _docstring(source: Any) -> str:
     own = None if inspect.isroutine(source) or inspect.isclass(source) else type(source).__call__.__doc__
-    text = inspect.cleandoc(own) if own else inspect.getdoc(source) or ""
-    if "\n" not in text:
-        return text, {}
-    import docstring_parser
-
-    parsed = docstring_parser.parse(text)
-    descriptions = {each.arg_name: each.description for each in parsed.params if each.description}
-    # With no parameters to take out, every word stays, such as a section of notes.
-    return ((parsed.description or "").strip() if descriptions else text), descriptions
+    return inspect.cleandoc(own) if own else inspect.getdoc(source) or ""
 
 
 def _is_scalar(parameter: Parameter) -> bool:

@@ -4,21 +4,22 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ._records import camel, snake
+
 # What is under these options is the user's own data.
-_VERBATIM = frozenset({"arguments", "env", "extraBody", "headers", "messages", "parameters"})
+_VERBATIM = frozenset({"arguments", "env", "extraBody", "headers", "messages", "tools"})
 # These map the user's own names to options.
 _BY_NAME = frozenset({"agents", "mcpServers"})
 # The arguments of methods, which no type of options lists.
-_ARGUMENTS = frozenset({"streaming_behavior", "message_id"})
+_ARGUMENTS = frozenset({"streaming_behavior", "message_id", "tool_call_id"})
 
 
-def camel(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.capitalize() for word in rest)
-
-
-def snake(name: str) -> str:
-    return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
+def camel_keys(answer: Mapping[str, Any]) -> dict[str, Any]:
+    """A handler may spell the fields of its answer either way."""
+    renamed = {camel(str(key)): value for key, value in answer.items()}
+    if len(renamed) < len(answer):
+        raise ValueError(f"a field is given in both spellings, among {', '.join(answer)}")
+    return renamed
 
 
 def to_core(options: Any, spellings: dict[str, str]) -> Any:
@@ -30,6 +31,8 @@ def to_core(options: Any, spellings: dict[str, str]) -> Any:
     renamed = {}
     for written, value in options.items():
         name = camel(str(written))
+        if name in renamed:
+            raise ValueError(f"{written} and {spellings[name]} are the same option")
         spellings[name] = str(written)
         if name in _VERBATIM:
             renamed[name] = value

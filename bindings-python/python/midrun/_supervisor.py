@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ._callbacks import Callback, Listener, Origin
+from ._callbacks import Listener
 from ._channel import ROOT, Channel, Handle
-from ._connection import Connection, join_shared
+from ._connection import Connection, SupervisorBase, join_shared
 from ._errors import OptionsError
+from ._functions import Call, Callback
 from ._models import describe_model
 from ._pending import Pending, wait_for_close
-from ._results import AgentRecord
 from ._session import Session
-from ._spelling import to_core
-from ._tools import describe_tools
+from ._tool_calls import describe_tools
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from . import types
-    from ._requests import Request
-    from ._typing import AgentType, Model, Setup, Unsubscribe
+    from ._agent_types import AgentType, Setup
+    from ._typing import Model, Unsubscribe
+    from .types import AgentRecord
 
 
-class Supervisor:
+class Supervisor(SupervisorBase):
     """Runs child agents of the given types. `setup(session, record)` gets each one before its first prompt."""
 
     def __init__(
@@ -37,13 +38,11 @@ class Supervisor:
         setup: Setup | None = None,
         **options: Unpack[types.SupervisorOptions],
     ) -> None:
-        channel, origin = Channel(), Origin()
-        described = _describe({"model": model, "setup": setup, "agents": agents, **options}, origin)
+        channel = Channel()
+        described = _describe({"model": model, "setup": setup, "agents": agents, **options}, channel)
         if isinstance(agents, Mapping):
-            described["agents"] = {name: _describe(kind, origin) for name, kind in agents.items()}
-        spellings: dict[str, str] = {}
-        operation = {"type": "open_supervisor", "options": to_core(described, spellings)}
-        self._core = Connection(channel, channel.call(ROOT, operation, spellings)["value"], origin)
+            described["agents"] = {name: _describe(kind, channel) for name, kind in agents.items()}
+        self._core = Connection(channel, channel.call(ROOT, {"type": "open_supervisor"}, options=described)["value"])
 
     def spawn(
         self,
@@ -57,24 +56,25 @@ class Supervisor:
         """Starts an agent. A `foreground` one never waits for a slot, and stops if the wait for it is cancelled."""
         join_shared(self._core.channel)
         options = {"maxTurns": max_turns, "graceTurns": grace_turns, "foreground": foreground}
-        return Agent(self._core, self._core.ask("spawn", agent=type, task=task, options=options), foreground)
+        operation = {"type": "spawn", "agent": type, "task": task, "options": options}
+        return Agent(self._core, self._core.call(operation, starts_work=True), foreground)
 
     def agent(self, id: str) -> Agent:
         """A handle to an agent, also one that a model spawned."""
-        return Agent(self._core, self._core.ask("get_agent", id=id), False)
+        return Agent(self._core, self._core.call({"type": "get_agent", "id": id}), False)
 
     @property
     def records(self) -> list[AgentRecord]:
-        return [AgentRecord.from_wire(record) for record in self._core.ask("get_records")]
+        return [_record(record) for record in self._core.call({"type": "get_records"})]
 
     def subscribe(self, listener: Callable[[types.SupervisorEvent], object]) -> Unsubscribe:
         """Calls `listener` with each change of any agent, on the event loop."""
         core = self._core
-        return core.channel.subscribe(core.target, {"type": "subscribe"}, Listener(listener, core.origin))
+        return core.channel.subscribe(core.target, {"type": "subscribe"}, _AgentListener(listener))
 
     def close(self) -> Pending[types.SupervisorClosed]:
         """Stops and closes all children side by side. `unfinished` names those whose shutdown handlers hung."""
-        return self._core.pending("close")
+        return self._core.pending_call({"type": "close"})
 
     async def __aenter__(self) -> Self:
         return self
@@ -94,28 +94,28 @@ class Agent:
 
     def __init__(self, supervisor: Connection, opened: dict[str, Any], foreground: bool) -> None:
         channel, target = supervisor.channel, opened["target"]
-        self._core = Connection(channel, target, supervisor.origin, Handle(channel, target))
+        self._core = Connection(channel, target, Handle(channel, target))
         self._foreground = foreground
         self.id: str = opened["id"]
 
     def steer(self, text: str) -> None:
         """Works also before the agent has started. One that never arrives is listed in `record.undelivered`."""
-        self._core.ask("steer", message=text)
+        self._core.call({"type": "steer", "message": text})
 
     def abort(self) -> None:
         """Stops the agent, whether it is queued, starting or running."""
-        self._core.ask("abort")
+        self._core.call({"type": "abort"})
 
     def resume(self, prompt: str, *, foreground: bool = False) -> None:
         """Gives an agent that has ended a new prompt in the same conversation."""
         join_shared(self._core.channel)
-        self._core.ask("resume", message=prompt, foreground=foreground)
+        self._core.call({"type": "resume", "message": prompt, "foreground": foreground}, starts_work=True)
         self._foreground = foreground
 
     @property
     def record(self) -> AgentRecord:
         """The record as it stands. Looking does not count as reading the result."""
-        return AgentRecord.from_wire(self._core.ask("get_record"))
+        return _record(self._core.call({"type": "get_record"}))
 
     def result(self) -> Pending[AgentRecord]:
         """Waits for the end. Cancelling the wait leaves a background agent running, and its result unread."""
@@ -123,7 +123,7 @@ class Agent:
         return Pending(
             core.channel,
             lambda _: core.channel.call(core.target, {"type": "result"}),
-            AgentRecord.from_wire,
+            _record,
             cancels=True,
             on_cancel=self.abort if self._foreground else None,
         )
@@ -132,23 +132,42 @@ class Agent:
         return f"<Agent {self.id}>"
 
 
-class _SetupCallback(Callback):
+class _AgentListener(Listener):
     __slots__ = ()
 
-    def call(self, argument: Any, request: Request) -> Any:
-        session = Session._of_child(request.channel, argument["target"])
-        return self.function(session, AgentRecord.from_wire(argument["record"]))
+    def __init__(self, listener: Callable[[types.SupervisorEvent], object]) -> None:
+        super().__init__(listener)
+        self.function = lambda event: listener(event | {"record": _record(event["record"])})
 
 
-def _describe(options: Any, origin: Origin) -> Any:
+class _SetupCallback(Callback):
+    __slots__ = ("channel",)
+
+    def __init__(self, function: Setup, channel: Channel) -> None:
+        super().__init__(function)
+        self.channel = weakref.ref(channel)
+
+    def call(self, argument: Any, call: Call) -> Any:
+        channel = self.channel()
+        assert channel, "it is the channel that calls"
+        return self.function(Session._of(Handle(channel, argument["target"])), _record(argument["record"]))
+
+
+def _record(fields: Mapping[str, Any]) -> AgentRecord:
+    from .types import AgentRecord
+
+    return AgentRecord(fields)
+
+
+def _describe(options: Any, channel: Channel) -> Any:
     """A supervisor's options or an agent type's, with their functions as the bridge reads them."""
     if not isinstance(options, Mapping):
         return options
-    described = {**options, "model": describe_model(options.get("model"), origin)}
+    described = {**options, "model": describe_model(options.get("model"))}
     if "tools" in options:
-        described["tools"] = describe_tools(options["tools"], origin)
+        described["tools"] = describe_tools(options["tools"])
     if (setup := options.get("setup")) is not None:
         if not callable(setup):
             raise OptionsError("setup must be a function", "invalid_options")
-        described["setup"] = _SetupCallback(setup, origin)
+        described["setup"] = _SetupCallback(setup, channel)
     return described

@@ -2,45 +2,58 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Iterable, Mapping
+import copy
+from collections.abc import Callable, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, overload
 
-from ._callbacks import Callback, Origin
-from ._errors import OptionsError
-from ._requests import ToolContext
-from ._signatures import Signature, signature_of
 from ._values import encode_result
 
 if TYPE_CHECKING:
-    from ._requests import Request
+    from collections.abc import Awaitable
+
+    from typing_extensions import Unpack
+
+    from ._functions import Call
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class ToolSettings(TypedDict, total=False):
+    """What a function's signature and docstring do not say."""
+
+    name: str | None
+    description: str | None
+    parameters: Mapping[str, Any] | None
+    """A JSON Schema of your own. The model's arguments are then passed as keywords, unconverted."""
+    sequential: bool
+    """A batch that calls this tool runs its calls one after another."""
+    needs_approval: bool | Callable[..., bool | Awaitable[bool]]
+    """A function takes any of the tool's parameters by name, or else one dict of them all."""
+    external: bool
+    """The function never runs: each call waits until `resolve_call` brings its result."""
+    idempotent: bool
+    """A call that a crash cut off is run again, with the same id."""
+    on_steer: Literal["detach", "cancel", "wait"] | None
+    """What a steer that cannot wait does to a running call."""
+
+
 class Tool(Generic[P, R]):
-    """A function with what its signature and docstring do not say. It can still be called as before.
+    """A function with its settings. It can still be called as before, and a partial or a wrapper of it keeps them."""
 
-    With `parameters`, a JSON Schema, the model's arguments are passed as keywords, unconverted. A batch that calls a
-    `sequential` tool runs its calls one after another.
-    """
-
-    def __init__(
-        self,
-        function: Callable[P, R],
-        *,
-        name: str | None = None,
-        description: str | None = None,
-        parameters: Mapping[str, Any] | None = None,
-        sequential: bool = False,
-    ) -> None:
+    def __init__(self, function: Callable[P, R], **settings: Unpack[ToolSettings]) -> None:
+        if unknown := settings.keys() - ToolSettings.__optional_keys__:
+            raise TypeError(f"a tool has no setting {min(unknown)!r}, only {', '.join(ToolSettings.__annotations__)}")
         self.function = self.__wrapped__ = function
-        self.name = name
-        self.description = description
-        self.parameters = parameters
-        self.sequential = sequential
+        self.name = settings.get("name")
+        self.description = settings.get("description")
+        self.parameters = settings.get("parameters")
+        self.sequential = settings.get("sequential", False)
+        self.needs_approval = settings.get("needs_approval", False)
+        self.external = settings.get("external", False)
+        self.idempotent = settings.get("idempotent", False)
+        self.on_steer = settings.get("on_steer")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -49,79 +62,45 @@ class Tool(Generic[P, R]):
         """Lets it decorate a method."""
         if instance is None:
             return self
-        return Tool(
-            MethodType(self.function, instance),
-            name=self.name,
-            description=self.description,
-            parameters=self.parameters,
-            sequential=self.sequential,
-        )
+        bound: Tool[..., R] = copy.copy(self)
+        bound.function = bound.__wrapped__ = MethodType(self.function, instance)
+        return bound
 
 
 @overload
-def tool(
-    function: Callable[P, R],
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    parameters: Mapping[str, Any] | None = None,
-    sequential: bool = False,
-) -> Tool[P, R]: ...
+def tool(function: Callable[P, R], **settings: Unpack[ToolSettings]) -> Tool[P, R]: ...
 @overload
-def tool(
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    parameters: Mapping[str, Any] | None = None,
-    sequential: bool = False,
-) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Callable[..., Any] | None = None, **settings: Any) -> Any:
+def tool(**settings: Unpack[ToolSettings]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, **settings: Unpack[ToolSettings]) -> Any:
     """Makes a `Tool`, as `@midrun.tool` or `@midrun.tool(name=...)`."""
-    return Tool(function, **settings) if function else lambda function: Tool(function, **settings)
+    return (lambda function: Tool(function, **settings)) if function is None else Tool(function, **settings)
 
 
-class _ToolCallback(Callback):
-    __slots__ = ("signature",)
+class ToolContext:
+    """A tool gets one through a parameter of this type, which the model does not see. It works from any thread."""
 
-    def __init__(self, function: Callable[..., Any], origin: Origin, signature: Signature) -> None:
-        super().__init__(function, origin, may_block=True)
-        self.signature = signature
+    __slots__ = ("_call",)
 
-    def call(self, argument: Any, request: Request) -> Any:
-        signature = self.signature
-        arguments = signature.convert(argument)
-        if signature.context:
-            arguments[signature.context] = ToolContext(request)
-        return self.function(*[arguments.pop(name) for name in signature.positional], **arguments)
+    def __init__(self, call: Call) -> None:
+        self._call = call
 
-    def encode(self, value: object) -> str:
-        return encode_result(value)
+    @property
+    def tool_call_id(self) -> str:
+        tool_call_id: str = self._call.item["toolCallId"]
+        return tool_call_id
 
-    def failed(self, error: BaseException) -> None:
-        # The model gets only the message.
-        logging.getLogger("midrun").debug("the tool %s raised", self.signature.name, exc_info=error)
+    @property
+    def cancelled(self) -> bool:
+        """True once the run no longer wants the call to go on. An async tool's task is cancelled too."""
+        return self._call.is_cancelled
 
+    def wait_cancelled(self, timeout: float | None = None) -> bool:
+        """Blocks until the call is cancelled or `timeout` seconds pass, and says whether it was cancelled."""
+        return self._call.wait_cancelled(timeout)
 
-def describe_tool(function: object, origin: Origin) -> dict[str, Any]:
-    """A tool as the bridge reads it."""
-    if not callable(function):
-        raise OptionsError(f"a tool must be a function, not {type(function).__name__}", "invalid_options")
-    made = function if isinstance(function, Tool) else Tool(function)
-    try:
-        signature = signature_of(made.function, has_schema=made.parameters is not None)
-    except Exception as error:
-        name = made.name or getattr(made.function, "__name__", repr(made.function))
-        raise OptionsError(f"tool {name!r}: its signature gives no schema: {error}", "invalid_options") from error
-    return {
-        "name": signature.name if made.name is None else made.name,
-        "description": signature.description if made.description is None else made.description,
-        "parameters": signature.schema if made.parameters is None else made.parameters,
-        "sequential": made.sequential,
-        "callback": _ToolCallback(made.function, origin, signature),
-    }
+    def update(self, partial_result: object) -> None:
+        """Emits `tool_execution_update`. It takes whatever a tool may return.
 
-
-def describe_tools(tools: object, origin: Origin) -> list[dict[str, Any]]:
-    if tools is not None and not isinstance(tools, Iterable):
-        raise OptionsError("tools must be a list of functions", "invalid_options")
-    return [describe_tool(function, origin) for function in tools or ()]
+        While a listener is far behind, a plain tool waits here. An async tool that wants the same yields its progress.
+        """
+        self._call.send(encode_result(partial_result))

@@ -1,16 +1,21 @@
 """All that needs pydantic, which is imported only when a tool or an output does."""
 
+import contextlib
 import functools
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from inspect import Parameter
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
-Described = tuple[dict[str, Any], Callable[[Any], Any]]
+from ._functions import InvalidArguments
+from ._values import encode, to_plain
+
+Json = dict[str, Any]
+Described = tuple[Json, Callable[[Any], Any]]
 
 
 class _Schema(GenerateJsonSchema):
@@ -20,8 +25,10 @@ class _Schema(GenerateJsonSchema):
         return False
 
 
-def describe_parameters(parameters: list[Parameter]) -> Described:
-    """The schema of a function's arguments, and what turns the model's JSON into them."""
+def describe_parameters(
+    parameters: list[Parameter],
+) -> tuple[Json, Callable[[Json], Json], Callable[[Json, Json], Json]]:
+    """The schema of a function's arguments, what turns the model's JSON into them, and what shows them to a gate."""
 
     def collect(**arguments: Any) -> dict[str, Any]:
         return arguments
@@ -34,7 +41,22 @@ def describe_parameters(parameters: list[Parameter]) -> Described:
     schema, convert = _describe(collect)
     for field in schema["properties"].values():
         field.pop("title", None)
-    return schema, convert
+    names = [each.name for each in parameters if each.kind is not Parameter.VAR_KEYWORD]
+    properties = list(schema["properties"])
+    aliases = dict(zip(names, properties, strict=True)) if len(names) == len(properties) else {}
+
+    def show(arguments: Json, values: Json) -> Json:
+        """A value that has no JSON form is shown as the model wrote it, or not at all if it is a default."""
+        shown = dict(arguments)
+        for name, value in values.items():
+            key = aliases.get(name, name)
+            if (key in properties or key in arguments) and not isinstance(value, Iterator):
+                with contextlib.suppress(TypeError, ValueError):
+                    encode(plain := to_plain(value))
+                    shown[key] = plain
+        return shown
+
+    return schema, convert, show
 
 
 def describe_output(kind: Any) -> Described:
@@ -50,7 +72,7 @@ def _describe(kind: Any) -> Described:
             return adapter.validate_json(json.dumps(value))
         except ValidationError as error:
             faults = [f"{'.'.join(map(str, fault['loc'])) or 'value'}: {fault['msg']}" for fault in error.errors()]
-            raise ValueError("\n".join(faults)) from error
+            raise InvalidArguments("\n".join(faults)) from error
 
     return adapter.json_schema(schema_generator=_Schema), convert
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import binascii
 import json
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 
@@ -29,18 +30,62 @@ class Image:
         return f"<Image {self.mime_type}, {len(self.data)} bytes>"
 
 
+class Document:
+    """A file for the model to read, such as a PDF, for a message or in a tool's result. The model is told `name`."""
+
+    __slots__ = ("data", "mime_type", "name")
+
+    def __init__(self, data: bytes, mime_type: str, name: str | None = None) -> None:
+        self.data = data
+        self.mime_type = mime_type
+        self.name = name
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], mime_type: str | None = None) -> Document:
+        """Without `mime_type`, the file's extension gives it."""
+        import mimetypes
+
+        name = os.path.basename(path)
+        if not (mime_type := mime_type or mimetypes.guess_type(name)[0]):
+            raise ValueError(f"the type of {name} is not known; pass mime_type")
+        with open(path, "rb") as file:
+            return cls(file.read(), mime_type, name)
+
+    def __repr__(self) -> str:
+        return f"<Document {self.name or self.mime_type}, {len(self.data)} bytes>"
+
+
 def simplify(value: object) -> Any:
     """A step towards JSON, for what the `json` module does not know."""
-    if isinstance(value, Image):
-        data = binascii.b2a_base64(value.data, newline=False).decode()
-        return {"type": "image", "data": data, "mimeType": value.mime_type}
+    if isinstance(value, Image | Document):
+        block = {"data": binascii.b2a_base64(value.data, newline=False).decode(), "mimeType": value.mime_type}
+        if isinstance(value, Image):
+            return {"type": "image", **block}
+        return {"type": "document", **block} | ({"name": value.name} if value.name else {})
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
         return dict(value)
-    from pydantic_core import to_jsonable_python
+    return to_plain(value)
 
-    return to_jsonable_python(value)
+
+def to_plain(value: object) -> Any:
+    """Anything that pydantic can write, as dicts, lists and scalars. NaN and the infinities stay what they are."""
+    from pydantic_core import SchemaSerializer, core_schema, to_json, to_jsonable_python
+
+    plain = to_jsonable_python(value)
+    if b"null" not in to_json(plain):
+        return plain
+    return _restore_floats(plain, SchemaSerializer(core_schema.any_schema()).to_python(value, by_alias=True))
+
+
+def _restore_floats(plain: Any, exact: Any) -> Any:
+    """A pydantic model writes null for a float that JSON lacks."""
+    if isinstance(plain, dict) and isinstance(exact, dict) and len(plain) == len(exact):
+        return dict(zip(plain, map(_restore_floats, plain.values(), exact.values()), strict=True))
+    if isinstance(plain, list) and isinstance(exact, list | tuple) and len(plain) == len(exact):
+        return list(map(_restore_floats, plain, exact))
+    return exact if plain is None and isinstance(exact, float) and not math.isfinite(exact) else plain
 
 
 # Its output is ASCII, so a lone surrogate reaches the core as an escape, which the core replaces.
@@ -49,9 +94,11 @@ decode = json.JSONDecoder().decode
 
 
 def encode_result(result: object) -> str:
-    """What a tool returned: text, an image, a list of both, or any data."""
-    if isinstance(result, list | tuple) and any(isinstance(item, Image) for item in result):
-        result = [item if isinstance(item, Image) else {"type": "text", "text": _as_text(item)} for item in result]
+    """What a tool returned: text, an image, a document, a list of those, or any data."""
+    if isinstance(result, list | tuple) and any(isinstance(item, Image | Document) for item in result):
+        result = [_as_block(item) for item in result]
+    elif isinstance(result, Iterator):  # it can be read only once
+        result = list(result)
     try:
         return encode(result)
     except (TypeError, ValueError):
@@ -59,14 +106,21 @@ def encode_result(result: object) -> str:
         return encode(_as_text(result))
 
 
+def _as_block(value: object) -> object:
+    return value if isinstance(value, Image | Document) else {"type": "text", "text": _as_text(value)}
+
+
 def _as_text(value: object) -> str:
     if isinstance(value, str):
         return value
     from pydantic_core import to_json
 
-    return to_json(value).decode()
+    return to_json(to_plain(value)).decode()
 
 
-def encode_failure(error: BaseException) -> str:
+def failure_message(error: BaseException) -> str:
     """The bare message of what a function raised."""
-    return encode(str(error) or type(error).__name__)
+    try:
+        return str(error) or type(error).__name__
+    except Exception:  # its own `__str__` raises
+        return type(error).__name__

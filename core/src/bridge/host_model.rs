@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::functions::HostFunction;
 use super::requests::Purpose;
 use crate::callback::{Answer, Context};
-use crate::model::{Delta, Deltas, Failure, Memo, Model, ModelInfo, Request, Stop, classify};
+use crate::model::{Delta, Deltas, Failure, Memo, Model, ModelInfo, Prices, Request, Stop, classify};
 use crate::outbox::{Lane, Outbox};
 use crate::vocabulary::{Error, ErrorCode, Usage, json, size};
 
@@ -79,6 +79,7 @@ pub enum ModelStop {
 
 pub(super) struct HostModel {
     pub info: ModelInfo,
+    pub prices: Option<Prices>,
     pub function: Arc<HostFunction>,
 }
 
@@ -87,6 +88,7 @@ struct Reader {
     /// The host's index of each call so far.
     calls: Vec<Option<u64>>,
     stop: Option<Stop>,
+    prices: Option<Prices>,
 }
 
 impl Model for HostModel {
@@ -94,8 +96,12 @@ impl Model for HostModel {
         &self.info
     }
 
+    fn has_prices(&self) -> bool {
+        self.prices.is_some()
+    }
+
     fn stream(&self, request: &Request, _: &mut Memo) -> Deltas {
-        let mut reader = Reader::default();
+        let mut reader = Reader { prices: self.prices, ..Reader::default() };
         let read = move |piece| {
             let deltas = match piece {
                 Piece::Sent(value) => reader.read(value),
@@ -183,7 +189,8 @@ impl Reader {
             ModelDelta::Usage { input, output, cache_read, cache_write } => {
                 let [input, output, read, write] =
                     [input, output, cache_read, cache_write].map(Option::unwrap_or_default);
-                vec![Delta::Usage(Usage::new(input, output, read, write))]
+                let usage = Usage::new(input, output, read, write);
+                vec![Delta::Usage(Usage { cost: self.prices.unwrap_or_default().of(&usage), ..usage })]
             }
             ModelDelta::Stop { reason: ModelStop::Refused } => {
                 return Err(Error::new(ErrorCode::Refused, "the model declined to answer").into());

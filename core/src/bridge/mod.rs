@@ -28,6 +28,7 @@ mod functions;
 mod host_model;
 mod item;
 mod link;
+mod models;
 mod objects;
 mod operations;
 mod options;

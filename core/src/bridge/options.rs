@@ -1,9 +1,11 @@
 //! Reads options in which a host has put numbers in place of its functions.
 //!
 //! - A tool is a [`HostTool`].
-//! - A model may also be `{script: target}`, or `{callback, id?, provider?, contextWindow?, maxTokens?}`.
+//! - A model is as `models.rs` says.
+//! - `env` holds the variables that models read, if they are not the process's.
 //! - `setup` is a callback. Its input is `{target, record}`; the host releases that target when it is done with it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -13,49 +15,51 @@ use tokio_util::sync::CancellationToken;
 
 use super::Bridge;
 use super::functions::HostFunction;
-use super::host_model::HostModel;
 use super::objects::{self, Object};
 use super::tools::HostTool;
 use crate::callback::{Callback, Context};
-use crate::model::{Model, ModelInfo, ModelSpec};
+use crate::model::{Environment, ModelSpec};
 use crate::session::SessionOptions;
 use crate::supervisor::{Setup, SupervisorOptions};
 use crate::tool::Tool;
 use crate::vocabulary::{Error, ErrorCode, Result, json};
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct ModelFunction {
-    callback: u64,
-    id: Option<String>,
-    provider: Option<String>,
-    context_window: Option<u64>,
-    max_tokens: Option<u64>,
-}
 
 /// The parts of a session's, a supervisor's or an agent type's options that only the bridge can read.
 struct Hosted {
     model: Option<ModelSpec>,
     tools: Vec<Tool>,
     setup: Option<Setup>,
+    environment: Option<Environment>,
+}
+
+impl Hosted {
+    /// `model` as it reads the host's variables. With those, none stands for the host's `MIDRUN_MODEL`.
+    fn within_environment(&self, model: Option<ModelSpec>) -> Option<ModelSpec> {
+        match &self.environment {
+            Some(environment) => Some(ModelSpec::within(model, environment.clone())),
+            None => model,
+        }
+    }
 }
 
 impl Bridge {
     pub(super) fn session_options(&self, mut options: Value) -> Result<SessionOptions> {
-        let Hosted { model, tools, .. } = self.extract(&mut options, &["tools"])?;
-        Ok(SessionOptions { model, tools, ..read(options)? })
+        let own = self.extract(&mut options, &["tools", "env"])?;
+        Ok(SessionOptions { model: own.within_environment(own.model.clone()), tools: own.tools, ..read(options)? })
     }
 
     pub(super) fn supervisor_options(&self, mut options: Value) -> Result<SupervisorOptions> {
-        let own = self.extract(&mut options, &["setup"])?;
+        let own = self.extract(&mut options, &["setup", "env"])?;
         let kinds = options.get_mut("agents").and_then(Value::as_object_mut).into_iter().flatten();
         let hosted = kinds.map(|(name, kind)| {
             let named = |error: Error| Error::new(error.code, format!("agents.{name}: {error}"));
             Ok((name.clone(), self.extract(kind, &["tools", "setup"]).map_err(named)?))
         });
         let hosted = hosted.collect::<Result<Vec<_>>>()?;
-        let mut options = SupervisorOptions { model: own.model, setup: own.setup, ..read(options)? };
-        for (name, Hosted { model, tools, setup }) in hosted {
+        let model = own.within_environment(own.model.clone());
+        let mut options = SupervisorOptions { model, setup: own.setup.clone(), ..read(options)? };
+        for (name, Hosted { model, tools, setup, .. }) in hosted {
+            let model = model.and_then(|model| own.within_environment(Some(model)));
             options.agents.entry(name).and_modify(|kind| (kind.model, kind.tools, kind.setup) = (model, tools, setup));
         }
         Ok(options)
@@ -68,33 +72,20 @@ impl Bridge {
             #[serde(default)]
             tools: Vec<HostTool>,
             setup: Option<u64>,
+            env: Option<BTreeMap<String, String>>,
         }
         let Some(fields) = options.as_object_mut() else {
             return Err(Error::new(ErrorCode::InvalidOptions, "the options must be an object"));
         };
         fields.retain(|_, value| !value.is_null());
         let taken = others.iter().filter_map(|&name| fields.shift_remove_entry(name)).collect();
-        let Numbered { tools, setup } = read(Value::Object(taken))?;
+        let Numbered { tools, setup, env } = read(Value::Object(taken))?;
         Ok(Hosted {
             model: fields.shift_remove("model").map(|model| self.model(model)).transpose()?,
             tools: tools.into_iter().map(|tool| self.tool(tool)).collect::<Result<_>>()?,
             setup: setup.map(|callback| self.setup(callback)),
+            environment: env.map(Environment::from_iter),
         })
-    }
-
-    pub(super) fn model(&self, model: Value) -> Result<ModelSpec> {
-        let named = |error: Error| Error::new(error.code, format!("model: {error}"));
-        if let Some(target) = model["script"].as_u64() {
-            return objects::script(target).map(Into::into);
-        }
-        if model.get("callback").is_none() {
-            return read(model).map_err(named);
-        }
-        let ModelFunction { callback, id, provider, context_window, max_tokens } = read(model).map_err(named)?;
-        let (id, provider) = (id.unwrap_or_else(|| "function".into()), provider.unwrap_or_else(|| "host".into()));
-        let info = ModelInfo { id, api: "function".into(), provider, context_window, max_tokens, ..Default::default() };
-        let function = HostFunction::new(&self.link, callback);
-        Ok(ModelSpec::from(Arc::new(HostModel { info, function }) as Arc<dyn Model>))
     }
 
     pub(super) fn function(&self, callback: u64) -> Arc<dyn Callback> {

@@ -161,7 +161,7 @@ impl Api {
 }
 
 impl Prices {
-    pub(super) fn of(&self, usage: &Usage) -> Cost {
+    pub(crate) fn of(&self, usage: &Usage) -> Cost {
         let dollars = |tokens: u64, price: f64| tokens as f64 * price / 1e6;
         let input = dollars(usage.input, self.input);
         let output = dollars(usage.output, self.output);

@@ -10,18 +10,24 @@ import os
 import socket
 import threading
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ._errors import ClosedError
 from ._native import Waker, after_fork_in_child
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
-
-    from ._channel import Channel
+    from concurrent.futures import Future
 
 _EXIT_WAIT_SECONDS = 1
 _NEVER_SECONDS = 1e9
+
+
+class Resident(Protocol):
+    """A channel, as the loop that it is at home on sees it."""
+
+    def dispatch(self, loop: CallbackLoop) -> None: ...
+    def leave(self, closed: CallbackLoop) -> None: ...
 
 
 class _Process:
@@ -30,18 +36,18 @@ class _Process:
     def __init__(self) -> None:
         # Reentrant, because a finalizer may need it at any moment.
         self.lock = threading.RLock()
-        self.hosts: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Host] = weakref.WeakKeyDictionary()
-        self.own: Host | None = None
-        self.channels: weakref.WeakValueDictionary[int, Channel] = weakref.WeakValueDictionary()
+        self.loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, CallbackLoop] = weakref.WeakKeyDictionary()
+        self.own: CallbackLoop | None = None
+        self.channels: weakref.WeakValueDictionary[int, Resident] = weakref.WeakValueDictionary()
         # Work goes on though the program has dropped its session.
-        self.busy: dict[int, Channel] = {}
+        self.busy: dict[int, Resident] = {}
         self.exiting = False
 
 
 process = _Process()
 
 
-class Host:
+class CallbackLoop:
     """One event loop, with the one waker that serves all the channels that are at home on it."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -50,7 +56,7 @@ class Host:
         self.closed = False
         # Each with what must happen when it ends.
         self.tasks: dict[asyncio.Task[Any], Callable[[asyncio.Task[Any]], None]] = {}
-        self.channels: weakref.WeakSet[Channel] = weakref.WeakSet()
+        self.channels: weakref.WeakSet[Resident] = weakref.WeakSet()
         reader, writer = socket.socketpair()
         reader.setblocking(False)
         writer.setblocking(False)
@@ -70,7 +76,7 @@ class Host:
             loop.add_reader(self._descriptor, on_readable)
         except NotImplementedError:  # Windows' default loop
             loop.call_later(_NEVER_SECONDS, on_readable)
-            self._relay = relay = own_host().loop()
+            self._relay = relay = own_loop().loop()
             assert relay
             relay.call_soon_threadsafe(relay.add_reader, self._descriptor, self._pass_on)
 
@@ -141,26 +147,26 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
     return asyncio._get_running_loop()
 
 
-def current_host() -> Host:
+def current_loop() -> CallbackLoop:
     """The caller's loop, or else the package's."""
     loop = running_loop()
     if loop is None:
-        return own_host()
-    host = process.hosts.get(loop)
-    if host is None:
-        host = process.hosts[loop] = Host(loop)
-    return host
+        return own_loop()
+    known = process.loops.get(loop)
+    if known is None:
+        known = process.loops[loop] = CallbackLoop(loop)
+    return known
 
 
-def own_host() -> Host:
+def own_loop() -> CallbackLoop:
     with process.lock:
         if process.exiting:
             raise ClosedError("the interpreter is shutting down", "closed")
         if process.own is None:
             loop = asyncio.SelectorEventLoop()
-            host = process.own = process.hosts[loop] = Host(loop)
-            host.thread = threading.Thread(target=_serve, args=(loop,), name="midrun-callbacks", daemon=True)
-            host.thread.start()
+            known = process.own = process.loops[loop] = CallbackLoop(loop)
+            known.thread = threading.Thread(target=_serve, args=(loop,), name="midrun-callbacks", daemon=True)
+            known.thread.start()
         return process.own
 
 
@@ -171,6 +177,26 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
         except (SystemExit, KeyboardInterrupt) as error:
             report("a callback", error)
     loop.close()
+
+
+def when_done(end: Future[Any]) -> asyncio.Future[None]:
+    """Unlike `asyncio.wrap_future`, it leaves `end` alone when cancelled, and minds no loop that has closed."""
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[None] = loop.create_future()
+
+    def finish() -> None:
+        if not done.done():
+            done.set_result(None)
+
+    def ended(_: object) -> None:
+        if running_loop() is loop:
+            finish()
+        else:
+            with contextlib.suppress(RuntimeError):
+                loop.call_soon_threadsafe(finish)
+
+    end.add_done_callback(ended)
+    return done
 
 
 def report(what: str, error: BaseException) -> None:
@@ -201,10 +227,10 @@ _inherited: list[object] = []
 
 def _after_fork() -> None:
     after_fork_in_child()
-    for loop, host in list(process.hosts.items()):
-        host.closed = True
-        _inherited.append((loop, host))
-    process.lock, process.hosts, process.own = threading.RLock(), weakref.WeakKeyDictionary(), None
+    for loop, known in list(process.loops.items()):
+        known.closed = True
+        _inherited.append((loop, known))
+    process.lock, process.loops, process.own = threading.RLock(), weakref.WeakKeyDictionary(), None
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,0 +1,46 @@
+"""A user's message, on its way to the core and back."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from . import types
+    from ._typing import Documents, Images, WhenBusy
+
+
+def user_input(
+    text: str,
+    streaming_behavior: WhenBusy | None = None,
+    *,
+    images: Images | None = None,
+    documents: Documents | None = None,
+    message_id: str | None = None,
+) -> types.UserInput:
+    # The encoder turns an `Image` or a `Document` into its block, and the core reads either spelling of a queue.
+    return {
+        "message": text,
+        "streamingBehavior": cast("types.StreamingBehavior | None", streaming_behavior),
+        "images": cast("list[types.Image] | None", images),
+        "documents": cast("list[types.Document] | None", documents),
+        "messageId": message_id,
+    }
+
+
+class WithdrawnText(str):
+    """The text of a message that was taken back, with what was attached to it."""
+
+    images: list[types.Image]
+    documents: list[types.Document]
+
+    @classmethod
+    def from_wire(cls, message: Mapping[str, Any]) -> WithdrawnText:
+        text = cls(message["text"])
+        text.images, text.documents = message.get("images", []), message.get("documents", [])
+        return text
+
+    def __repr__(self) -> str:
+        attached = {name: blocks for name, blocks in vars(self).items() if blocks}
+        return f"<{super().__repr__()} with {attached}>" if attached else super().__repr__()
