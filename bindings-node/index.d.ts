@@ -4,7 +4,7 @@ import type { Content, ErrorCode, Event } from "./types/wire.js";
 
 export type * from "./types/functions.js";
 // Names that are exported one by one hide the wire's own, which know nothing of functions and signals.
-export type { ModelDelta } from "./types/functions.js";
+export type { Endpoint, ModelDelta } from "./types/functions.js";
 export type { Outcome, SessionOptions } from "./types/session.js";
 export * from "./types/session.js";
 export type { AgentType, SpawnOptions, SupervisorOptions } from "./types/supervisor.js";

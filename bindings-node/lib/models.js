@@ -65,9 +65,9 @@ function describeCustom(model, lend) {
       return { ...delta, cause: undefined };
     });
   });
-  const { id, provider, contextWindow, maxTokens } = model;
+  const { id, provider, contextWindow, maxTokens, cost } = model;
   // The core refuses a field that it does not know, but an instance's other fields are its own affair.
-  return { ...(isPlain(model) && model), stream: undefined, id, provider, contextWindow, maxTokens, callback };
+  return { ...(isPlain(model) && model), stream: undefined, id, provider, contextWindow, maxTokens, cost, callback };
 }
 
 module.exports = { describeModel, ScriptedModel };

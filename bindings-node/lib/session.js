@@ -4,6 +4,7 @@
 const { Bridge } = require("./bridge.js");
 const { checkFunction, readOnly, readOptions } = require("./checks.js");
 const { asyncDispose } = require("./dispose.js");
+const { ownEnvironment } = require("./environment.js");
 const { MidrunError } = require("./errors.js");
 const { EventStream } = require("./event-stream.js");
 const { Handle, handles } = require("./handle.js");
@@ -214,7 +215,7 @@ function open(options) {
   if (supervisor && !shared) throw new MidrunError("invalid_options", "supervisor must be a Supervisor");
   return Handle.open(shared?.bridge ?? new Bridge(), (lend) => ({
     type: "open_session",
-    options: describeOptions(rest, lend),
+    options: { env: ownEnvironment(), ...describeOptions(rest, lend) },
     supervisor: shared?.target,
   }));
 }

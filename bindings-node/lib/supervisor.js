@@ -6,6 +6,7 @@ const { Agent } = require("./agent.js");
 const { Bridge } = require("./bridge.js");
 const { checkFunction, checkSignal, readOptions } = require("./checks.js");
 const { asyncDispose } = require("./dispose.js");
+const { ownEnvironment } = require("./environment.js");
 const { Handle, handles } = require("./handle.js");
 const { describeOptions } = require("./options.js");
 const { Session } = require("./session.js");
@@ -25,7 +26,10 @@ class Supervisor {
         name,
         describeWithSetup(type, `agents.${name}`, bridge, lend),
       ]);
-      return { type: "open_supervisor", options: { ...own, agents: Object.fromEntries(agents) } };
+      return {
+        type: "open_supervisor",
+        options: { env: ownEnvironment(), ...own, agents: Object.fromEntries(agents) },
+      };
     });
     this.#ties = new SignalTies(this.#handle);
     handles.set(this, this.#handle);

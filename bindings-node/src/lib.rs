@@ -100,6 +100,11 @@ impl ToolDefinition {
     }
 }
 
+/// Node's own HTTPS trusts these, so a program expects all of its requests to.
+fn trust_extra_certificates() {
+    std::env::var_os("NODE_EXTRA_CA_CERTS").into_iter().for_each(midrun::model::trust_certificates_in);
+}
+
 impl ObjectFinalize for NativeBridge {
     fn finalize(self, env: Env) -> Result<()> {
         // A finalizer has nobody to tell, and must not unwind into Node.

@@ -7,6 +7,7 @@ use napi_derive::napi;
 pub fn serve_rpc(arguments: Vec<String>) -> u8 {
     #[cfg(unix)]
     block_on_stdio();
+    crate::trust_extra_certificates();
     midrun::rpc::main(arguments)
 }
 

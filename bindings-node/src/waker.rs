@@ -21,6 +21,7 @@ pub struct Waker {
 impl Waker {
     #[napi(constructor, catch_unwind)]
     pub fn new(env: Env, on_wake: Function<i64, ()>) -> Result<Self> {
+        crate::trust_extra_certificates();
         let wake = Arc::new(RwLock::new(Some(on_wake.build_threadsafe_function().weak::<true>().build()?)));
         // Hooks run last to first, so this shuts other threads out before Node frees the function.
         env.add_env_cleanup_hook(wake.clone(), |wake| drop(wake.write().take()))?;

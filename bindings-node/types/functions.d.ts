@@ -76,6 +76,15 @@ export type ModelFunction = (
   context: CallContext,
 ) => Awaitable<Iterable<string | ModelDelta> | AsyncIterable<string | ModelDelta>>;
 
+type HeaderFields = Record<string, string> | Headers | ReadonlyMap<string, string>;
+
+/** A function is asked for each request, in the async context of the prompt's caller. */
+export interface Endpoint extends Omit<wire.Endpoint, "apiKey" | "headers"> {
+  apiKey?: string | (() => Awaitable<string>) | null | undefined;
+  /** Sent with each request, in place of midrun's own of the same name. */
+  headers?: HeaderFields | (() => Awaitable<HeaderFields>) | undefined;
+}
+
 /** A model function with what midrun cannot find out about it. */
 export interface CustomModel {
   stream: ModelFunction;
@@ -84,6 +93,8 @@ export interface CustomModel {
   /** Turns on compaction by threshold. */
   contextWindow?: number | undefined;
   maxTokens?: number | undefined;
+  /** Gives its usage a cost, which a budget in dollars needs. */
+  cost?: wire.Prices | undefined;
 }
 
 type Handler<Name, Event, Answer> = (event: Event & { type: Name }, context: CallContext) => Awaitable<Answer | void>;

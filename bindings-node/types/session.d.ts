@@ -1,6 +1,6 @@
 /// <reference lib="esnext.disposable" />
 
-import type { CustomModel, Handlers, Infer, ModelFunction, Schema, Tool } from "./functions.js";
+import type { CustomModel, Endpoint, Handlers, Infer, ModelFunction, Schema, Tool } from "./functions.js";
 import type { Supervisor } from "./supervisor.js";
 import type * as wire from "./wire.js";
 
@@ -12,7 +12,7 @@ export declare class ScriptedModel {
 }
 
 /** `"provider/id"`, an endpoint, a script, or a function of your own. */
-export type Model = wire.ModelSpec | ScriptedModel | ModelFunction | CustomModel;
+export type Model = string | Endpoint | wire.Script | ScriptedModel | ModelFunction | CustomModel;
 
 export interface SessionOptions<Schemas extends readonly unknown[] = readonly unknown[]>
   extends Omit<wire.SessionOptions, "model" | "messages"> {
