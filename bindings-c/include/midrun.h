@@ -17,6 +17,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The version of this header. midrun_version() gives that of the library. */
+#define MIDRUN_VERSION "0.1.0"
+
 /* Stands for optional text or JSON that is not given. */
 #define MIDRUN_NONE midrun_str(NULL)
 
@@ -70,6 +73,12 @@ typedef enum midrun_status {
     MIDRUN_AGENT_ENDED = 32,
     MIDRUN_FORKED = 33,
     MIDRUN_INTERNAL = 34,
+    MIDRUN_NOT_WAITING = 35,
+    MIDRUN_NOT_RUNNING = 36,
+    MIDRUN_INVALID_CALLS = 37,
+    MIDRUN_BUDGET_EXCEEDED = 38,
+    MIDRUN_METADATA_MISMATCH = 39,
+    MIDRUN_NO_WORKER = 40,
 } midrun_status;
 
 // What became of a message at the call.
@@ -114,14 +123,16 @@ typedef struct midrun_text {
 typedef const char *midrun_name;
 
 // A tool, handler, command, model or setup function. It answers through `call`; if it just returns, with nothing.
-typedef void (*midrun_run_fn)(void *user_data, const struct midrun_value *input, const struct midrun_call *call);
+typedef void (*midrun_run_fn)(void *user_data,
+                              const struct midrun_value *input,
+                              const struct midrun_call *call);
 
 // Frees `user_data`. It may be NULL.
 typedef void (*midrun_destroy_fn)(void *user_data);
 
 // A function for a place in the options, where JSON cannot put one.
 typedef struct midrun_attachment {
-    // A tool, such as "/agents/dba/tools/0"; a model, such as "/model"; or a setup, such as "/agents/dba/setup".
+    // Such as "/tools/0", "/tools/0/needsApproval", "/model", "/model/apiKey" or "/agents/dba/setup" (docs/c.md).
     midrun_name pointer;
     midrun_run_fn run;
     void *user_data;
@@ -135,7 +146,9 @@ typedef void (*midrun_wake_fn)(void *user_data);
 typedef void (*midrun_listener_fn)(void *user_data, const struct midrun_value *event);
 
 // Gets what midrun_future_wait would give. After a failure, midrun_error_message has the reason.
-typedef void (*midrun_done_fn)(void *user_data, enum midrun_status status, const struct midrun_value *value);
+typedef void (*midrun_done_fn)(void *user_data,
+                               enum midrun_status status,
+                               const struct midrun_value *value);
 
 #ifdef __cplusplus
 extern "C" {
@@ -169,7 +182,8 @@ enum midrun_status midrun_session_close(const struct midrun_session *session, st
 // returns at once, no more of them start, and the rest follows. For a child's session it only frees the handle.
 void midrun_session_free(struct midrun_session *session);
 
-// Starts a run, or joins a queue if the session is busy. Options: `streamingBehavior`, `images`, `messageId`.
+// Starts a run, or joins a queue if the session is busy.
+// Options: `streamingBehavior`, `images`, `documents`, `messageId`.
 enum midrun_status midrun_session_submit(const struct midrun_session *session,
                                          struct midrun_text text,
                                          struct midrun_text options,
@@ -182,13 +196,13 @@ enum midrun_status midrun_session_prompt(const struct midrun_session *session,
                                          struct midrun_text options,
                                          struct midrun_future **future);
 
-// Queues a message for the end of the current turn. Options: `images`, `messageId`.
+// Queues a message for the end of the current turn. Options: `images`, `documents`, `messageId`.
 enum midrun_status midrun_session_steer(const struct midrun_session *session,
                                         struct midrun_text text,
                                         struct midrun_text options,
                                         enum midrun_disposition *disposition);
 
-// Queues a message for when there is no other work. Options: `images`, `messageId`.
+// Queues a message for when there is no other work. Options: `images`, `documents`, `messageId`.
 enum midrun_status midrun_session_follow_up(const struct midrun_session *session,
                                             struct midrun_text text,
                                             struct midrun_text options,
@@ -231,7 +245,7 @@ enum midrun_status midrun_session_request(const struct midrun_session *session,
                                           struct midrun_text command,
                                           struct midrun_future **future);
 
-// Empties both queues. `cleared` is `{steering: [texts], followUp: [texts], images?}`.
+// Empties both queues. `cleared` is `{steering: [texts], followUp: [texts], images?, documents?}`.
 enum midrun_status midrun_session_clear_queue(const struct midrun_session *session, struct midrun_value **cleared);
 
 // Replaces the text of a queued message.
@@ -245,7 +259,7 @@ enum midrun_status midrun_session_move_queued(const struct midrun_session *sessi
                                               midrun_name queue,
                                               size_t index);
 
-// Takes one message back. `withdrawn` is `{text, images?}`.
+// Takes one message back. `withdrawn` is `{text, images?, documents?}`.
 enum midrun_status midrun_session_withdraw_queued(const struct midrun_session *session,
                                                   struct midrun_text id,
                                                   struct midrun_value **withdrawn);
@@ -264,13 +278,20 @@ enum midrun_status midrun_session_subscribe(const struct midrun_session *session
                                             midrun_destroy_fn destroy,
                                             uint64_t *subscription);
 
-// Offers a tool from the next request on. `tool` is `{name, description?, parameters?, sequential?}`.
-// The input of `run` is the arguments, which have passed the schema.
+// Offers a tool from the next request on. `tool` is `{name, description?, parameters?, sequential?,
+// needsApproval?, external?, idempotent?, onSteer?}`. The input of `run` is the arguments, which have passed the
+// schema. An external tool needs no `run`.
 enum midrun_status midrun_session_add_tool(const struct midrun_session *session,
                                            struct midrun_text tool,
                                            midrun_run_fn run,
                                            void *user_data,
                                            midrun_destroy_fn destroy);
+
+// As midrun_session_add_tool, with the tool's function attached at "" and another at "/needsApproval".
+enum midrun_status midrun_session_add_tool_with(const struct midrun_session *session,
+                                                struct midrun_text tool,
+                                                const struct midrun_attachment *attachments,
+                                                size_t count);
 
 // Adds a handler for a hook such as "tool_call" (docs/extending.md). It answers with midrun_call_return_json.
 enum midrun_status midrun_session_on(const struct midrun_session *session,
@@ -294,7 +315,14 @@ enum midrun_status midrun_session_register_command(const struct midrun_session *
 enum midrun_status midrun_session_unsubscribe(const struct midrun_session *session, uint64_t subscription);
 
 // Changes the model from the next request on. `model` is the JSON of that option, so a name is in quotes.
-enum midrun_status midrun_session_set_model(const struct midrun_session *session, struct midrun_text model);
+enum midrun_status midrun_session_set_model(const struct midrun_session *session,
+                                            struct midrun_text model);
+
+// As midrun_session_set_model, with functions attached at "/apiKey" or "/headers".
+enum midrun_status midrun_session_set_model_with(const struct midrun_session *session,
+                                                 struct midrun_text model,
+                                                 const struct midrun_attachment *attachments,
+                                                 size_t count);
 
 // Makes a function the model. It gets the request and sends deltas with midrun_call_update.
 // Options: `id`, `contextWindow`, `maxTokens`.
@@ -325,17 +353,21 @@ enum midrun_status midrun_session_usage(const struct midrun_session *session, st
 // `{userMessages, toolCalls, tokens, contextUsage, ...}`.
 enum midrun_status midrun_session_stats(const struct midrun_session *session, struct midrun_value **stats);
 
-// Answers with text. Only a call's first answer counts, and none after its cancellation.
-enum midrun_status midrun_call_return(const struct midrun_call *call, struct midrun_text text);
+// Answers with text. Only a call's first answer counts. After a cancellation only a tool's does, within `abortGraceMs`.
+enum midrun_status midrun_call_return(const struct midrun_call *call,
+                                      struct midrun_text text);
 
-// Answers with JSON: a handler's answer, or a tool's data, content blocks or `{content, details?, isError?}`.
+// Answers with JSON: a handler's answer, or a tool's data,
+// content blocks or `{content, details?, isError?, terminate?}`.
 enum midrun_status midrun_call_return_json(const struct midrun_call *call, struct midrun_text json);
 
 // Fails the call, as a throw does in other languages.
 enum midrun_status midrun_call_fail(const struct midrun_call *call, struct midrun_text message);
 
-// Sends a tool's progress, or a piece of a model's text. MIDRUN_ABORTED says that the call is over.
-enum midrun_status midrun_call_update(const struct midrun_call *call, struct midrun_text text);
+// Sends a tool's progress, or a piece of a model's text. MIDRUN_ABORTED says that the call is over. It waits
+// while listeners are far behind, except on the thread that calls them.
+enum midrun_status midrun_call_update(const struct midrun_call *call,
+                                      struct midrun_text text);
 
 // As midrun_call_update, for anything that a tool may return, or any delta of a model.
 enum midrun_status midrun_call_update_json(const struct midrun_call *call, struct midrun_text json);
@@ -344,7 +376,8 @@ enum midrun_status midrun_call_update_json(const struct midrun_call *call, struc
 bool midrun_call_is_cancelled(const struct midrun_call *call);
 
 // A future that ends with `true` when the call is cancelled, or with `false` when it is answered first.
-enum midrun_status midrun_call_cancelled(const struct midrun_call *call, struct midrun_future **future);
+enum midrun_status midrun_call_cancelled(const struct midrun_call *call,
+                                         struct midrun_future **future);
 
 // The input that the function was given, for as long as the call is kept.
 const struct midrun_value *midrun_call_input(const struct midrun_call *call);
@@ -359,7 +392,8 @@ enum midrun_status midrun_call_child(const struct midrun_call *call, struct midr
 // Commands and input handlers must answer before they return.
 struct midrun_call *midrun_call_keep(const struct midrun_call *call);
 
-// Lets go of a call that was kept. If it has no answer by then, it is answered with nothing.
+// Lets go of a call that was kept. If it has no answer by then, a `tool_call`, `tool_result`, `before_request` or
+// `context` handler has failed, and any other function has answered with nothing.
 void midrun_call_free(struct midrun_call *call);
 
 // Blocks until the future ends and gives its status, or MIDRUN_PENDING after `timeout_ms`; 0 only looks. `value` is
@@ -376,7 +410,7 @@ enum midrun_status midrun_future_then(const struct midrun_future *future,
                                       midrun_destroy_fn destroy);
 
 // Gives up on a prompt: withdraws it if it is still queued, and otherwise aborts its run with `keep`. Any other wait
-// for a session or an agent ends with MIDRUN_ABORTED, and what it waited for goes on.
+// ends with MIDRUN_ABORTED, and what it waited for goes on.
 enum midrun_status midrun_future_cancel(const struct midrun_future *future);
 
 void midrun_future_free(struct midrun_future *future);
@@ -421,7 +455,8 @@ enum midrun_status midrun_supervisor_subscribe(const struct midrun_supervisor *s
                                                uint64_t *subscription);
 
 // Ends a listener. Twice is fine.
-enum midrun_status midrun_supervisor_unsubscribe(const struct midrun_supervisor *supervisor, uint64_t subscription);
+enum midrun_status midrun_supervisor_unsubscribe(const struct midrun_supervisor *supervisor,
+                                                 uint64_t subscription);
 
 // As midrun_session_set_wake.
 enum midrun_status midrun_supervisor_set_wake(const struct midrun_supervisor *supervisor,
@@ -434,7 +469,8 @@ enum midrun_status midrun_supervisor_dispatch(const struct midrun_supervisor *su
 
 // Stops every agent and closes their sessions. The future gives `{unfinished}`: the ids of those whose
 // `session_shutdown` handlers ran out of time.
-enum midrun_status midrun_supervisor_close(const struct midrun_supervisor *supervisor, struct midrun_future **future);
+enum midrun_status midrun_supervisor_close(const struct midrun_supervisor *supervisor,
+                                           struct midrun_future **future);
 
 // As midrun_session_free, for the supervisor's callbacks and those of all its children.
 void midrun_supervisor_free(struct midrun_supervisor *supervisor);
@@ -449,16 +485,22 @@ enum midrun_status midrun_agent_steer(const struct midrun_agent *agent, struct m
 enum midrun_status midrun_agent_abort(const struct midrun_agent *agent);
 
 // Gives an agent that has ended a new prompt in the same conversation. In the foreground it never waits for a slot.
-enum midrun_status midrun_agent_resume(const struct midrun_agent *agent, struct midrun_text text, bool foreground);
+enum midrun_status midrun_agent_resume(const struct midrun_agent *agent,
+                                       struct midrun_text text,
+                                       bool foreground);
 
 // The record as it stands. Looking at it does not count as reading the result.
 enum midrun_status midrun_agent_record(const struct midrun_agent *agent, struct midrun_value **record);
 
 // A future that gives the record when the agent has ended. Cancelling it leaves the agent running and unread.
-enum midrun_status midrun_agent_result(const struct midrun_agent *agent, struct midrun_future **future);
+enum midrun_status midrun_agent_result(const struct midrun_agent *agent,
+                                       struct midrun_future **future);
 
 // Frees the handle. The agent goes on.
 void midrun_agent_free(struct midrun_agent *agent);
+
+// The version of the library that is loaded, such as "1.2.3". MIDRUN_VERSION is that of this header.
+const char *midrun_version(void);
 
 // The message of this thread's last failure, or "". It is valid until the thread's next failure.
 const char *midrun_error_message(void);
@@ -481,6 +523,16 @@ struct midrun_text midrun_value_json(const struct midrun_value *value, midrun_na
 // The number at `pointer`, or 0.
 double midrun_value_number(const struct midrun_value *value, midrun_name pointer);
 
+// The integer at `pointer`, exactly. Fails if there is none, or if it does not fit.
+enum midrun_status midrun_value_int(const struct midrun_value *value,
+                                    midrun_name pointer,
+                                    int64_t *integer);
+
+// As midrun_value_int, for an integer that is not negative.
+enum midrun_status midrun_value_uint(const struct midrun_value *value,
+                                     midrun_name pointer,
+                                     uint64_t *integer);
+
 // Whether `true` is at `pointer`.
 bool midrun_value_bool(const struct midrun_value *value, midrun_name pointer);
 
@@ -495,10 +547,14 @@ enum midrun_status midrun_value_new(struct midrun_text json, struct midrun_value
 
 // Puts a string at `pointer`, which is how any text gets into JSON safely. Missing fields on the way are made, and
 // "-" adds to an array.
-enum midrun_status midrun_value_set_text(struct midrun_value *value, midrun_name pointer, struct midrun_text text);
+enum midrun_status midrun_value_set_text(struct midrun_value *value,
+                                         midrun_name pointer,
+                                         struct midrun_text text);
 
 // As midrun_value_set_text, for JSON. MIDRUN_NONE removes the field.
-enum midrun_status midrun_value_set_json(struct midrun_value *value, midrun_name pointer, struct midrun_text json);
+enum midrun_status midrun_value_set_json(struct midrun_value *value,
+                                         midrun_name pointer,
+                                         struct midrun_text json);
 
 void midrun_value_free(struct midrun_value *value);
 

@@ -8,7 +8,8 @@ use std::ptr::null_mut;
 use midrun::{Error, ErrorCode, Result};
 use serde::Deserialize;
 
-use crate::engine::scope;
+use crate::pointer::Out;
+use crate::scope;
 
 /// MIDRUN_OK, MIDRUN_PENDING, or one of the error codes of docs/errors.md.
 #[repr(C)]
@@ -51,6 +52,12 @@ pub enum Status {
     MIDRUN_AGENT_ENDED = 32,
     MIDRUN_FORKED = 33,
     MIDRUN_INTERNAL = 34,
+    MIDRUN_NOT_WAITING = 35,
+    MIDRUN_NOT_RUNNING = 36,
+    MIDRUN_INVALID_CALLS = 37,
+    MIDRUN_BUDGET_EXCEEDED = 38,
+    MIDRUN_METADATA_MISMATCH = 39,
+    MIDRUN_NO_WORKER = 40,
 }
 
 #[derive(Default)]
@@ -100,21 +107,21 @@ pub fn guard_read<T: Default>(body: impl FnOnce() -> Option<T>) -> T {
 }
 
 /// As [`guard`], for a body that makes a handle. `out` is NULL after a failure, and may be NULL to drop the handle.
-pub fn give<T>(mut out: Option<&mut *mut T>, body: impl FnOnce() -> Result<T>) -> Status {
-    set(out.as_deref_mut(), null_mut());
-    guard(|| body().map(|made| out.map_or((), |out| *out = Box::into_raw(Box::new(made)))))
+pub fn give<T>(out: Out<*mut T>, body: impl FnOnce() -> Result<T>) -> Status {
+    out.set(null_mut());
+    guard(|| {
+        body().map(|made| {
+            if !out.is_null() {
+                out.set(Box::into_raw(Box::new(made)))
+            }
+        })
+    })
 }
 
 /// As [`give`], for a handle that is the whole point of the call.
-pub fn make<T>(out: Option<&mut *mut T>, body: impl FnOnce() -> Result<T>) -> Status {
-    let wanted = out.is_some();
+pub fn make<T>(out: Out<*mut T>, body: impl FnOnce() -> Result<T>) -> Status {
+    let wanted = !out.is_null();
     give(out, || required(wanted.then_some(()), "the output parameter").and_then(|()| body()))
-}
-
-pub fn set<T>(out: Option<&mut T>, value: T) {
-    if let Some(out) = out {
-        *out = value;
-    }
 }
 
 /// Drops a handle. In a forked child it is leaked, since its locks may be held by threads that are not there.
@@ -129,4 +136,8 @@ pub fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
 
 pub fn invalid(why: impl Into<String>) -> Error {
     Error::new(ErrorCode::InvalidInput, why)
+}
+
+pub fn invalid_options(why: impl Into<String>) -> Error {
+    Error::new(ErrorCode::InvalidOptions, why)
 }

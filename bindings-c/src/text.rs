@@ -2,10 +2,11 @@
 
 use std::ffi::{CStr, c_char};
 
-use midrun::{Error, ErrorCode, Result};
+use midrun::Result;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::status::{invalid, required};
+use crate::status::{invalid, invalid_options, required};
 
 /// UTF-8 of `length` bytes, which may hold NUL. Text that midrun gives out also ends with a NUL, past its length.
 #[repr(C)]
@@ -34,6 +35,12 @@ impl Name {
 
     pub fn read(&self, name: &str) -> Result<&str> {
         utf8(required(self.bytes(), name)?, name)
+    }
+
+    /// The member of an enum that it spells.
+    pub fn parse<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        serde_json::from_value(self.read(name)?.into())
+            .map_err(|fault| invalid(format!("{name}: {:.500}", fault.to_string())))
     }
 }
 
@@ -69,6 +76,10 @@ impl Text {
         required(self.optional(name)?, name)
     }
 
+    pub fn string(&self, name: &str) -> Result<String> {
+        self.read(name).map(Into::into)
+    }
+
     pub fn optional_json(&self, name: &str) -> Result<Option<Value>> {
         let parse = |json: &str| midrun::bridge::parse(json.trim_start_matches('\u{feff}').as_bytes());
         self.optional(name)?.map(parse).transpose().map_err(|why| invalid(format!("{name}: {why}")))
@@ -80,11 +91,10 @@ impl Text {
 
     /// A JSON object, which is empty if none was given.
     pub fn options(&self, name: &str) -> Result<Map<String, Value>> {
-        let bad = |why| Error::new(ErrorCode::InvalidOptions, why);
-        match self.optional_json(name).map_err(|error| bad(error.message))? {
+        match self.optional_json(name).map_err(|error| invalid_options(error.message))? {
             None => Ok(Map::new()),
             Some(Value::Object(fields)) => Ok(fields),
-            Some(_) => Err(bad(format!("{name} must be a JSON object"))),
+            Some(_) => Err(invalid_options(format!("{name} must be a JSON object"))),
         }
     }
 }

@@ -8,6 +8,7 @@ use midrun::bridge::Notification;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use crate::pointer::Out;
 use crate::status::{Status, guard, guard_read, invalid, make, required};
 use crate::text::{Name, Text};
 
@@ -113,6 +114,19 @@ fn unescape(key: &str) -> String {
     key.replace("~1", "/").replace("~0", "~")
 }
 
+fn read_integer<T: TryFrom<i128> + Default>(value: Option<&Data>, pointer: Name, out: Out<T>) -> Result<()> {
+    out.set(T::default());
+    let (part, path) = (required(value, "value")?.at(pointer), pointer.read("pointer")?);
+    // A schema's `integer` also admits 3.0.
+    let whole = |real: &f64| real.fract() == 0.0 && real.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64;
+    let number = part.and_then(Value::as_number);
+    let exact = number.and_then(|number| number.as_i128().or(number.as_f64().filter(whole).map(|real| real as i128)));
+    let integer = exact.and_then(|exact| T::try_from(exact).ok());
+    integer
+        .map(|integer| out.set(integer))
+        .ok_or_else(|| invalid(format!("\"{path:.200}\" holds no integer that fits")))
+}
+
 /// The new piece of the reply's text, or "" for any other event.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_text_delta(event: Option<&Data>) -> Text {
@@ -150,6 +164,18 @@ pub extern "C" fn midrun_value_number(value: Option<&Data>, pointer: Name) -> f6
     guard_read(|| value?.at(pointer)?.as_f64())
 }
 
+/// The integer at `pointer`, exactly. Fails if there is none, or if it does not fit.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_value_int(value: Option<&Data>, pointer: Name, integer: Out<i64>) -> Status {
+    guard(|| read_integer(value, pointer, integer))
+}
+
+/// As midrun_value_int, for an integer that is not negative.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_value_uint(value: Option<&Data>, pointer: Name, integer: Out<u64>) -> Status {
+    guard(|| read_integer(value, pointer, integer))
+}
+
 /// Whether `true` is at `pointer`.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_value_bool(value: Option<&Data>, pointer: Name) -> bool {
@@ -170,7 +196,7 @@ pub extern "C" fn midrun_value_is(value: Option<&Data>, pointer: Name, string: N
 
 /// Parses JSON into a value of your own.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_value_new(json: Text, value: Option<&mut *mut Data>) -> Status {
+pub extern "C" fn midrun_value_new(json: Text, value: Out<*mut Data>) -> Status {
     make(value, || json.json("json").map(Data::from))
 }
 

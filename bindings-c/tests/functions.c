@@ -64,8 +64,8 @@ TEST(a_kept_call_is_answered_later_or_too_late) {
     await(&calls, 2);
     OK(midrun_session_abort(session, false, NULL));
     CHECK(midrun_call_is_cancelled(kept[1]));
-    OK(midrun_call_return(kept[1], STR("Too late")));
     ENDS(run, MIDRUN_OK, "/stopReason", "\"aborted\"");
+    OK(midrun_call_return(kept[1], STR("Too late")));
     CONTAINS(transcript(session), "Go||Echo||Aborted");
 
     run = start(session, "Again");

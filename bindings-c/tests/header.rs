@@ -8,11 +8,26 @@ fn root() -> &'static Path {
 }
 
 fn generate() -> String {
-    let config = cbindgen::Config::from_file(root().join("cbindgen.toml")).unwrap();
+    let mut config = cbindgen::Config::from_file(root().join("cbindgen.toml")).unwrap();
+    config.after_includes = config.after_includes.map(|text| text.replace("@VERSION@", env!("CARGO_PKG_VERSION")));
     let bindings = cbindgen::Builder::new().with_config(config).with_src(root().join("src/lib.rs")).generate().unwrap();
     let mut header = Vec::new();
     bindings.write(&mut header);
-    String::from_utf8(header).unwrap()
+    with_plain_pointers(&String::from_utf8(header).unwrap())
+}
+
+/// cbindgen gives each use of `Borrowed<T>` and `Out<T>` a typedef, which would only hide the pointer from a reader.
+fn with_plain_pointers(header: &str) -> String {
+    let mut plain = header.to_owned();
+    for line in header.lines() {
+        let typedef = line.strip_prefix("typedef ").and_then(|line| line.strip_suffix(';')?.rsplit_once('*'));
+        if let Some((target, name)) =
+            typedef.filter(|(_, name)| name.starts_with("Borrowed_") || name.starts_with("Out_"))
+        {
+            plain = plain.replace(&format!("{line}\n\n"), "").replace(&format!("{name} "), &format!("{target}*"));
+        }
+    }
+    plain
 }
 
 #[test]

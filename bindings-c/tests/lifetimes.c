@@ -174,3 +174,38 @@ TEST(free_tells_the_futures_that_are_open) {
     CHECK(destroyed == 1);
     midrun_future_free(run);
 }
+
+static void free_at_destruction(void *data) {
+    midrun_session_free(session);
+    bump(&destroyed);
+}
+
+static void never_wake(void *data) {}
+
+TEST(a_destructor_may_free_the_session_that_the_call_was_made_on) {
+    uint64_t listener;
+    session = open_session(SCRIPT());
+    OK(midrun_session_subscribe(session, 0, count_deltas, NULL, free_at_destruction, &listener));
+    OK(midrun_session_unsubscribe(session, listener));
+    await(&destroyed, 1);
+
+    session = open_session(SCRIPT());
+    CHECK(midrun_session_add_tool(session, JSON({"name": "no spaces"}), count_calls, NULL, free_at_destruction));
+    await(&destroyed, 2);
+
+    session = open_session(SCRIPT());
+    OK(midrun_session_set_wake(session, never_wake, NULL, free_at_destruction));
+    OK(midrun_session_set_wake(session, NULL, NULL, NULL));
+    await(&destroyed, 3);
+}
+
+TEST(another_sessions_subscription_is_refused) {
+    uint64_t listener;
+    midrun_supervisor *supervisor;
+    OK(midrun_supervisor_new(JSON({"model": {"replies": []}, "agents": {"a": {}}}), NULL, 0, &supervisor));
+    OK(midrun_session_new_with(SCRIPT(), supervisor, NULL, 0, &session));
+    OK(midrun_session_subscribe(session, 0, count_deltas, NULL, NULL, &listener));
+    FAILS(MIDRUN_INVALID_INPUT, "belongs to another", midrun_supervisor_unsubscribe(supervisor, listener));
+    midrun_session_free(session);
+    midrun_supervisor_free(supervisor);
+}

@@ -105,6 +105,31 @@ TEST(a_stuck_listener_holds_the_stream_and_can_still_abort) {
     midrun_session_free(session);
 }
 
+static counter sent;
+
+static void send_words(void *data, const midrun_value *request, const midrun_call *call) {
+    static char words[4096];
+    memset(words, 'w', sizeof words);
+    while (sent < WORDS && midrun_call_update(call, (midrun_text){words, sizeof words}) == MIDRUN_OK) bump(&sent);
+}
+
+TEST(a_stuck_listener_holds_a_model_function_back) {
+    gate listener = {0};
+    session = open_session(SCRIPT());
+    OK(midrun_session_set_model_function(session, NONE, send_words, NULL, NULL));
+    OK(midrun_session_subscribe(session, 0, stop_when_released, &listener, NULL, NULL));
+    midrun_future *run = start(session, "Go");
+    await(&listener.started, 1);
+    for (int before = -1; before != sent;) {
+        before = sent;
+        GIVES(MIDRUN_PENDING, midrun_future_wait(run, 100, NULL));
+    }
+    CHECK(sent < WORDS / 10);
+    bump(&listener.released);
+    ENDS(run, MIDRUN_OK, "/stopReason", "\"aborted\"");
+    midrun_session_free(session);
+}
+
 // ---- An event loop
 
 static counter wakes, ends;

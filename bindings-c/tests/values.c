@@ -132,3 +132,53 @@ TEST(null_handles_are_errors_and_free_nothing) {
     midrun_call_free(NULL);
     midrun_value_free(NULL);
 }
+
+TEST(integers_are_exact_or_an_error) {
+    midrun_value *value;
+    int64_t integer;
+    uint64_t natural;
+    OK(midrun_value_new(JSON([9007199254740993, -3, 3.0, 3.5, 18446744073709551615, "3", 1e300]), &value));
+    OK(midrun_value_int(value, "/0", &integer));
+    CHECK(integer == INT64_C(9007199254740993));
+    CHECK(midrun_value_int(value, "/1", &integer) == MIDRUN_OK && integer == -3);
+    CHECK(midrun_value_int(value, "/2", &integer) == MIDRUN_OK && integer == 3);
+    CHECK(midrun_value_uint(value, "/4", &natural) == MIDRUN_OK && natural == UINT64_MAX);
+    const char *unfit[] = {"/3", "/4", "/5", "/6", "/7"};
+    for (size_t at = 0; at < sizeof unfit / sizeof *unfit; at++) {
+        FAILS(MIDRUN_INVALID_INPUT, unfit[at], midrun_value_int(value, unfit[at], &integer));
+        CHECK(integer == 0);
+    }
+    GIVES(MIDRUN_INVALID_INPUT, midrun_value_uint(value, "/1", &natural));
+    midrun_value_free(value);
+}
+
+TEST(the_library_and_its_header_have_one_version) {
+    EQUAL(midrun_version(), MIDRUN_VERSION);
+}
+
+TEST(nothing_that_is_passed_is_skipped) {
+    static counter unused;
+    midrun_session *session = open_session(SCRIPT()), *other;
+    FAILS(MIDRUN_INVALID_INPUT, "requiresApproval",
+          midrun_session_add_tool(session, JSON({"name": "a", "requiresApproval": true}), count_calls, &unused, NULL));
+    FAILS(MIDRUN_INVALID_OPTIONS, "needsApproval",
+          midrun_session_add_tool(session, JSON({"name": "a", "needsApproval": 1}), count_calls, &unused, NULL));
+    FAILS(MIDRUN_INVALID_OPTIONS, "prepare",
+          midrun_session_add_tool(session, JSON({"name": "a", "prepare": true}), count_calls, &unused, NULL));
+    FAILS(MIDRUN_INVALID_OPTIONS, "callback", midrun_session_set_model(session, JSON({"callback": 1})));
+    FAILS(MIDRUN_INVALID_OPTIONS, "`text`", midrun_session_send_message(session, STR("A"), JSON({"text": "B"}), NULL));
+    midrun_attachment twice[] = {{"/model", count_calls, &unused, NULL}, {"/model", count_calls, &unused, NULL}};
+    FAILS(MIDRUN_INVALID_OPTIONS, "/model", midrun_session_new_with(NONE, NULL, twice, 2, &other));
+    midrun_session_free(session);
+}
+
+TEST(a_withdrawn_message_brings_its_images_back) {
+    midrun_session *session = open_session(SCRIPT());
+    midrun_text options = JSON({"messageId": "m", "images": [{"data": "aGk=", "mimeType": "image/png"}]});
+    OK(midrun_session_steer(session, STR("Look"), options, NULL));
+    midrun_value *withdrawn;
+    OK(midrun_session_withdraw_queued(session, STR("m"), &withdrawn));
+    EQUAL(JSON_AT(withdrawn, "/images"), "[{\"type\":\"image\",\"data\":\"aGk=\",\"mimeType\":\"image/png\"}]");
+    midrun_value_free(withdrawn);
+    midrun_session_free(session);
+}

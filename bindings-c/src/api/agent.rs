@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use midrun::Result;
-use serde_json::{Value, json};
+use midrun::bridge::{OnAgent, OnSupervisor};
 
 use super::future::Future;
-use crate::engine::handle::Handle;
+use crate::engine::owner::Handle;
+use crate::pointer::{Borrowed, Out};
 use crate::status::{Status, free, guard, guard_read, make, required};
 use crate::text::Text;
 use crate::value::Data;
 
 /// A child agent. It is not evicted while a handle to it lives.
+#[derive(Clone)]
 pub struct Agent {
     handle: Arc<Handle>,
     /// With a NUL at its end.
@@ -20,15 +22,17 @@ pub struct Agent {
 
 impl Agent {
     /// Runs an operation of the supervisor that answers with an agent.
-    pub fn ask(supervisor: &Handle, operation: Value) -> Result<Self> {
+    pub fn ask(supervisor: &Handle, operation: OnSupervisor) -> Result<Self> {
         let answer = supervisor.call(operation)?;
         let id = format!("{}\0", answer["id"].as_str().unwrap_or_default());
         Ok(Self { handle: Handle::new(&supervisor.owner, &answer["target"])?, id })
     }
 }
 
-fn call(agent: Option<&Agent>, operation: Value) -> Result<Value> {
-    required(agent, "agent")?.handle.call(operation)
+impl Borrowed<Agent> {
+    fn handle(self) -> Result<Arc<Handle>> {
+        Ok(required(self.cloned(), "agent")?.handle)
+    }
 }
 
 /// The id, which is valid as long as the handle.
@@ -39,32 +43,34 @@ pub extern "C" fn midrun_agent_id(agent: Option<&Agent>) -> Text {
 
 /// Steers the agent, also before it has started.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_agent_steer(agent: Option<&Agent>, text: Text) -> Status {
-    guard(|| call(agent, json!({"type": "steer", "message": text.read("text")?})).map(drop))
+pub extern "C" fn midrun_agent_steer(agent: Borrowed<Agent>, text: Text) -> Status {
+    guard(|| agent.handle()?.call(OnAgent::Steer { message: text.string("text")? }).map(drop))
 }
 
 /// Stops the agent. It does nothing to one that has ended.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_agent_abort(agent: Option<&Agent>) -> Status {
-    guard(|| call(agent, json!({"type": "abort"})).map(drop))
+pub extern "C" fn midrun_agent_abort(agent: Borrowed<Agent>) -> Status {
+    guard(|| agent.handle()?.call(OnAgent::Abort {}).map(drop))
 }
 
 /// Gives an agent that has ended a new prompt in the same conversation. In the foreground it never waits for a slot.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_agent_resume(agent: Option<&Agent>, text: Text, foreground: bool) -> Status {
-    guard(|| call(agent, json!({"type": "resume", "message": text.read("text")?, "foreground": foreground})).map(drop))
+pub extern "C" fn midrun_agent_resume(agent: Borrowed<Agent>, text: Text, foreground: bool) -> Status {
+    guard(|| {
+        agent.handle()?.call(OnAgent::Resume { message: text.string("text")?, foreground: Some(foreground) }).map(drop)
+    })
 }
 
 /// The record as it stands. Looking at it does not count as reading the result.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_agent_record(agent: Option<&Agent>, record: Option<&mut *mut Data>) -> Status {
-    make(record, || call(agent, json!({"type": "get_record"})).map(Data::from))
+pub extern "C" fn midrun_agent_record(agent: Borrowed<Agent>, record: Out<*mut Data>) -> Status {
+    make(record, || agent.handle()?.call(OnAgent::GetRecord {}).map(Data::from))
 }
 
 /// A future that gives the record when the agent has ended. Cancelling it leaves the agent running and unread.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_agent_result(agent: Option<&Agent>, future: Option<&mut *mut Future>) -> Status {
-    make(future, || Future::start(&required(agent, "agent")?.handle, json!({"type": "result"})))
+pub extern "C" fn midrun_agent_result(agent: Borrowed<Agent>, future: Out<*mut Future>) -> Status {
+    make(future, || Future::start(&*agent.handle()?, OnAgent::Result {}))
 }
 
 /// Frees the handle. The agent goes on.

@@ -4,27 +4,33 @@ use std::collections::VecDeque;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+use midrun::bridge::{OnEvents, OnSession};
 use midrun::{Error, ErrorCode, Result};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::session::{Session, handle};
-use crate::engine::handle::Handle;
+use super::session::Session;
+use crate::engine::owner::Handle;
 use crate::engine::promise::deadline;
-use crate::status::{Status, free, guard_wait, make, required, set};
+use crate::engine::tables::Signal;
+use crate::pointer::{Borrowed, Out};
+use crate::status::{Status, free, guard_wait, make, required};
 use crate::value::Data;
 
 /// A session's events, in a buffer of their own that never holds up the run.
-pub struct Events {
+#[derive(Clone)]
+pub struct Events(Arc<Stream>);
+
+struct Stream {
     handle: Arc<Handle>,
     unread: Mutex<VecDeque<Value>>,
 }
 
-impl Events {
+impl Stream {
     fn try_next(&self) -> Result<Option<Value>> {
         let mut unread = self.unread.lock();
         if unread.is_empty() {
-            let Value::Array(events) = self.handle.call(json!({"type": "read"}))? else {
+            let Value::Array(events) = self.handle.call(OnEvents::Read {})? else {
                 return Err(Error::new(ErrorCode::Closed, "the session is closed, and all its events have been read"));
             };
             *unread = events.into();
@@ -33,40 +39,37 @@ impl Events {
     }
 }
 
-impl Drop for Events {
+impl Drop for Stream {
     fn drop(&mut self) {
-        self.handle.owner.host.signal(self.handle.target, false);
+        self.handle.owner.host.tables.signal(Signal::Readable(self.handle.target), false);
     }
 }
 
 /// Starts to collect the session's events.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_session_events(session: Option<&Session>, events: Option<&mut *mut Events>) -> Status {
+pub extern "C" fn midrun_session_events(session: Borrowed<Session>, events: Out<*mut Events>) -> Status {
     make(events, || {
-        let session = handle(session)?;
-        let handle = Handle::new(&session.owner, &session.call(json!({"type": "events"}))?)?;
-        Ok(Events { handle, unread: Mutex::default() })
+        let session = session.handle()?;
+        let handle = Handle::new(&session.owner, &session.call(OnSession::Events {})?)?;
+        Ok(Events(Arc::new(Stream { handle, unread: Mutex::default() })))
     })
 }
 
 /// Blocks until the next event. Gives MIDRUN_PENDING after `timeout_ms`, and MIDRUN_CLOSED at the end.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_events_next(
-    events: Option<&Events>,
-    timeout_ms: i64,
-    mut event: Option<&mut *mut Data>,
-) -> Status {
-    set(event.as_deref_mut(), null_mut());
+pub extern "C" fn midrun_events_next(events: Borrowed<Events>, timeout_ms: i64, event: Out<*mut Data>) -> Status {
+    event.set(null_mut());
     guard_wait(|| {
-        let (events, event) = (required(events, "events")?, required(event, "the output parameter")?);
+        let Events(events) = required(events.cloned(), "events")?;
+        required((!event.is_null()).then_some(()), "the output parameter")?;
         let (Handle { owner, target }, deadline) = (&*events.handle, deadline(timeout_ms));
         loop {
-            let readable = owner.host.expect_signal(*target, owner);
+            let readable = owner.host.tables.expect(Signal::Readable(*target));
             if let Some(next) = events.try_next()? {
-                *event = Box::into_raw(Box::new(next.into()));
+                event.set(Box::into_raw(Box::new(next.into())));
                 return Ok(Status::MIDRUN_OK);
             }
-            if readable.wait(deadline)?.is_none() {
+            if owner.host.wait(&readable, deadline)?.is_none() {
                 return Ok(Status::MIDRUN_PENDING);
             }
         }

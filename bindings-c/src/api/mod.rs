@@ -20,4 +20,10 @@ mod supervisor;
 
 mod agent;
 
+mod library;
+
+mod callbacks;
+
+mod message;
+
 mod open;

@@ -4,60 +4,66 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use midrun::Result;
-use serde_json::{Value, json};
+use midrun::bridge::{Call, OnRoot, OnSession, ROOT};
+use serde_json::Value;
 
+use super::callbacks::{Attached, Attachment};
 use super::future::Future;
-use super::open::{Attached, Attachment, free_opened, open};
+use super::open::{free_opened, open};
 use super::supervisor::Supervisor;
-use crate::engine::function::{DestroyFn, UserData, WakeFn};
-use crate::engine::handle::Handle;
-use crate::engine::host::Host;
+use crate::engine::function::{DestroyFn, UserData};
+use crate::engine::host::{Host, WakeFn};
+use crate::engine::owner::Handle;
+use crate::pointer::{Borrowed, Out};
 use crate::status::{Status, free, give, guard, make, required};
 use crate::text::Text;
 
 /// A conversation with its queues, tools and listeners.
+#[derive(Clone)]
 pub struct Session {
     pub(crate) handle: Arc<Handle>,
     /// A child's session belongs to its supervisor.
     pub(crate) is_child: bool,
 }
 
-/// A handle of the call's own, since a command that runs inside the call may free the session.
-pub fn handle(session: Option<&Session>) -> Result<Arc<Handle>> {
-    required(session, "session").map(|session| session.handle.clone())
-}
+impl Borrowed<Session> {
+    pub fn handle(self) -> Result<Arc<Handle>> {
+        Ok(required(self.cloned(), "session")?.handle)
+    }
 
-pub fn call(session: Option<&Session>, operation: Value) -> Result<Value> {
-    handle(session)?.call(operation)
-}
+    pub fn call(self, operation: impl Into<Call>) -> Result<Value> {
+        self.handle()?.call(operation)
+    }
 
-pub fn start(session: Option<&Session>, operation: Value) -> Result<Future> {
-    Future::of_session(&*handle(session)?, operation)
+    pub fn start(self, operation: impl Into<Call>) -> Result<Future> {
+        Future::of_session(&*self.handle()?, operation)
+    }
 }
 
 /// Opens a session. `options` is a JSON object (docs/options.md), or MIDRUN_NONE.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_session_new(options: Text, session: Option<&mut *mut Session>) -> Status {
+pub extern "C" fn midrun_session_new(options: Text, session: Out<*mut Session>) -> Status {
     // SAFETY: there are no attachments.
-    unsafe { midrun_session_new_with(options, None, std::ptr::null(), 0, session) }
+    unsafe { midrun_session_new_with(options, Borrowed::NULL, std::ptr::null(), 0, session) }
 }
 
 /// As midrun_session_new, with a supervisor that its model may delegate to (or NULL), and functions for its options.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn midrun_session_new_with(
     options: Text,
-    supervisor: Option<&Supervisor>,
+    supervisor: Borrowed<Supervisor>,
     attachments: *const Attachment,
     count: usize,
-    session: Option<&mut *mut Session>,
+    session: Out<*mut Session>,
 ) -> Status {
     // SAFETY: the caller passes `count` attachments.
     let attached = unsafe { Attached::new(attachments, count) };
     make(session, || {
-        let supervisor = supervisor.map(|supervisor| &supervisor.handle);
-        let host = supervisor.map_or_else(Host::new, |supervisor| supervisor.owner.host.clone());
-        let operation = json!({"type": "open_session", "supervisor": supervisor.map(|supervisor| supervisor.target)});
-        Ok(Session { handle: open(host, operation, options, attached)?, is_child: false })
+        let supervisor = supervisor.handle().ok();
+        let host = supervisor.as_ref().map_or_else(Host::new, |supervisor| supervisor.owner.host.clone());
+        let supervisor = supervisor.as_ref().map(|supervisor| supervisor.target);
+        let handle = open(host, ROOT, (options, attached), |options| Ok(OnRoot::OpenSession { options, supervisor }))?;
+        Ok(Session { handle, is_child: false })
     })
 }
 
@@ -65,26 +71,26 @@ pub unsafe extern "C" fn midrun_session_new_with(
 /// midrun's threads. A supervisor, its children and the sessions that it was given to share one wake callback.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_set_wake(
-    session: Option<&Session>,
+    session: Borrowed<Session>,
     wake: WakeFn,
     user_data: *mut c_void,
     destroy: DestroyFn,
 ) -> Status {
     let data = UserData::new(user_data, destroy);
-    guard(|| handle(session).map(|handle| handle.owner.host.set_wake(wake.map(|wake| (wake, data)))))
+    guard(|| session.handle().map(|handle| handle.owner.host.set_wake(wake, data)))
 }
 
 /// Runs the callbacks that are due, on this thread. If more are due afterwards, the wake callback is called again.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_session_dispatch(session: Option<&Session>) -> Status {
-    guard(|| handle(session)?.owner.host.dispatch())
+pub extern "C" fn midrun_session_dispatch(session: Borrowed<Session>) -> Status {
+    guard(|| session.handle()?.owner.host.dispatch())
 }
 
 /// Aborts with `keep` and runs the `session_shutdown` handlers. Messages and queues stay readable.
 /// The future gives `{unfinishedHandlers}`.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_session_close(session: Option<&Session>, future: Option<&mut *mut Future>) -> Status {
-    give(future, || start(session, json!({"type": "close"})))
+pub extern "C" fn midrun_session_close(session: Borrowed<Session>, future: Out<*mut Future>) -> Status {
+    give(future, || session.start(OnSession::Close {}))
 }
 
 /// Closes the session, waits for its callbacks to return, and runs their destructors. From one of those callbacks it
@@ -96,6 +102,6 @@ pub unsafe extern "C" fn midrun_session_free(session: *mut Session) {
         if session.as_ref().is_some_and(|session| session.is_child) {
             return free(Some(Box::from_raw(session)));
         }
-        free_opened(session, |session| &session.handle);
+        free_opened(session, |session| &session.handle, || OnSession::Close {}.into());
     }
 }

@@ -3,26 +3,31 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use midrun::Result;
-use serde_json::json;
+use midrun::bridge::{OnRoot, OnSupervisor, ROOT};
+use midrun::{ErrorCode, Result, json};
 
 use super::agent::Agent;
+use super::callbacks::{Attached, Attachment, ListenerFn};
 use super::future::Future;
-use super::open::{Attached, Attachment, free_opened, open};
-use crate::engine::function::{Code, DestroyFn, ListenerFn, UserData, WakeFn};
-use crate::engine::handle::Handle;
-use crate::engine::host::Host;
-use crate::status::{Status, give, guard, make, required, set};
+use super::open::{free_opened, open};
+use crate::engine::function::{DestroyFn, UserData};
+use crate::engine::host::{Host, WakeFn};
+use crate::engine::owner::{Handle, Offer};
+use crate::pointer::{Borrowed, Out};
+use crate::status::{Status, give, guard, make, required};
 use crate::text::{Name, Text};
 use crate::value::Data;
 
 /// Runs child agents, and holds them to their limits.
+#[derive(Clone)]
 pub struct Supervisor {
-    pub(crate) handle: Arc<Handle>,
+    handle: Arc<Handle>,
 }
 
-fn handle(supervisor: Option<&Supervisor>) -> Result<Arc<Handle>> {
-    required(supervisor, "supervisor").map(|supervisor| supervisor.handle.clone())
+impl Borrowed<Supervisor> {
+    pub fn handle(self) -> Result<Arc<Handle>> {
+        Ok(required(self.cloned(), "supervisor")?.handle)
+    }
 }
 
 /// Opens a supervisor. `options` is a JSON object (docs/supervisor.md), whose tools, model functions and setup
@@ -32,99 +37,100 @@ pub unsafe extern "C" fn midrun_supervisor_new(
     options: Text,
     attachments: *const Attachment,
     count: usize,
-    supervisor: Option<&mut *mut Supervisor>,
+    supervisor: Out<*mut Supervisor>,
 ) -> Status {
     // SAFETY: the caller passes `count` attachments.
     let attached = unsafe { Attached::new(attachments, count) };
     make(supervisor, || {
-        Ok(Supervisor { handle: open(Host::new(), json!({"type": "open_supervisor"}), options, attached)? })
+        let handle = open(Host::new(), ROOT, (options, attached), |options| Ok(OnRoot::OpenSupervisor { options }))?;
+        Ok(Supervisor { handle })
     })
 }
 
 /// Starts an agent of that type, or queues it. Options: `maxTurns`, `graceTurns`, `foreground`.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_supervisor_spawn(
-    supervisor: Option<&Supervisor>,
+    supervisor: Borrowed<Supervisor>,
     agent_type: Name,
     task: Text,
     options: Text,
-    agent: Option<&mut *mut Agent>,
+    agent: Out<*mut Agent>,
 ) -> Status {
     give(agent, || {
-        let (kind, task, options) = (agent_type.read("agent_type")?, task.read("task")?, options.options("options")?);
-        Agent::ask(&*handle(supervisor)?, json!({"type": "spawn", "agent": kind, "task": task, "options": options}))
+        let (agent, task) = (agent_type.read("agent_type")?.into(), task.string("task")?);
+        let options = json::convert(options.options("options")?.into(), ErrorCode::InvalidInput)?;
+        Agent::ask(&*supervisor.handle()?, OnSupervisor::Spawn { agent, task, options })
     })
 }
 
 /// A handle to an agent that has not been evicted.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_supervisor_agent(
-    supervisor: Option<&Supervisor>,
+    supervisor: Borrowed<Supervisor>,
     id: Text,
-    agent: Option<&mut *mut Agent>,
+    agent: Out<*mut Agent>,
 ) -> Status {
-    make(agent, || Agent::ask(&*handle(supervisor)?, json!({"type": "get_agent", "id": id.read("id")?})))
+    make(agent, || Agent::ask(&*supervisor.handle()?, OnSupervisor::GetAgent { id: id.string("id")? }))
 }
 
 /// The records of all agents that have not been evicted, as an array, oldest first.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_supervisor_records(
-    supervisor: Option<&Supervisor>,
-    records: Option<&mut *mut Data>,
-) -> Status {
-    make(records, || handle(supervisor)?.call(json!({"type": "get_records"})).map(Data::from))
+pub extern "C" fn midrun_supervisor_records(supervisor: Borrowed<Supervisor>, records: Out<*mut Data>) -> Status {
+    make(records, || supervisor.handle()?.call(OnSupervisor::GetRecords {}).map(Data::from))
 }
 
 /// Calls `listener` with `{type, record}` for every change of every agent, in order.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_supervisor_subscribe(
-    supervisor: Option<&Supervisor>,
+    supervisor: Borrowed<Supervisor>,
     listener: ListenerFn,
     user_data: *mut c_void,
     destroy: DestroyFn,
-    subscription: Option<&mut u64>,
+    subscription: Out<u64>,
 ) -> Status {
     let data = UserData::new(user_data, destroy);
     guard(|| {
-        let operation = |callback| json!({"type": "subscribe", "callback": callback});
-        handle(supervisor)?.add(Code::listener(listener)?, data, operation).map(|number| set(subscription, number))
+        let supervisor = supervisor.handle()?;
+        let mut offer = Offer::new(&supervisor.owner);
+        let callback = offer.listener(false, listener, data).inspect(|&number| subscription.set(number))?;
+        offer.make(supervisor.target, OnSupervisor::Subscribe { callback }).map(drop)
     })
 }
 
 /// Ends a listener. Twice is fine.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_supervisor_unsubscribe(supervisor: Option<&Supervisor>, subscription: u64) -> Status {
-    guard(|| handle(supervisor)?.unsubscribe(subscription))
+pub extern "C" fn midrun_supervisor_unsubscribe(supervisor: Borrowed<Supervisor>, subscription: u64) -> Status {
+    guard(|| supervisor.handle()?.owner.unsubscribe(subscription))
 }
 
 /// As midrun_session_set_wake.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_supervisor_set_wake(
-    supervisor: Option<&Supervisor>,
+    supervisor: Borrowed<Supervisor>,
     wake: WakeFn,
     user_data: *mut c_void,
     destroy: DestroyFn,
 ) -> Status {
     let data = UserData::new(user_data, destroy);
-    guard(|| handle(supervisor).map(|handle| handle.owner.host.set_wake(wake.map(|wake| (wake, data)))))
+    guard(|| supervisor.handle().map(|handle| handle.owner.host.set_wake(wake, data)))
 }
 
 /// As midrun_session_dispatch.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_supervisor_dispatch(supervisor: Option<&Supervisor>) -> Status {
-    guard(|| handle(supervisor)?.owner.host.dispatch())
+pub extern "C" fn midrun_supervisor_dispatch(supervisor: Borrowed<Supervisor>) -> Status {
+    guard(|| supervisor.handle()?.owner.host.dispatch())
 }
 
 /// Stops every agent and closes their sessions. The future gives `{unfinished}`: the ids of those whose
 /// `session_shutdown` handlers ran out of time.
 #[unsafe(no_mangle)]
-pub extern "C" fn midrun_supervisor_close(supervisor: Option<&Supervisor>, future: Option<&mut *mut Future>) -> Status {
-    give(future, || Future::start(&*handle(supervisor)?, json!({"type": "close"})))
+pub extern "C" fn midrun_supervisor_close(supervisor: Borrowed<Supervisor>, future: Out<*mut Future>) -> Status {
+    give(future, || Future::start(&*supervisor.handle()?, OnSupervisor::Close {}))
 }
 
 /// As midrun_session_free, for the supervisor's callbacks and those of all its children.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn midrun_supervisor_free(supervisor: *mut Supervisor) {
     // SAFETY: the caller passes NULL or a supervisor that it owns, which `make` boxed.
-    unsafe { free_opened(supervisor, |supervisor| &supervisor.handle) }
+    unsafe { free_opened(supervisor, |supervisor| &supervisor.handle, || OnSupervisor::Close {}.into()) }
 }

@@ -1,94 +1,83 @@
 //! One run of a C function that the core waits for.
 
-use std::sync::Arc;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use midrun::bridge::{Answer, Sent};
-use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::function::{Code, Function};
-use super::handle::Handle;
-use super::host::Host;
-use super::owner::Owner;
+use super::function::{Code, Function, Question};
+use super::owner::{Handle, Owner};
 use super::promise::Promise;
-use super::scope::{self, Doing};
+use super::tables::Signal;
+use crate::scope::Doing;
 use crate::value::Data;
 
 const FREED: &str = "The session of this function has been freed.";
+const UNANSWERED: &str = "The handler kept its call and gave no answer.";
 
 /// One run of a tool, handler, command, model or setup function.
 #[derive(Clone)]
 pub struct Call(pub(crate) Arc<OpenCall>);
 
-/// When C has let go of it, it is answered with nothing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// A handler that decides what may pass. An answer that it put off and never gave allows nothing.
+    Gate,
+    /// Its input names a session.
+    Setup,
+}
+
+/// It ends at the latest when C has let go of it.
 pub struct OpenCall {
-    owner: Arc<Owner>,
+    pub owner: Arc<Owner>,
+    role: Role,
     /// `None` for a function that runs on its caller's thread, whose answer waits in `answer`.
     request: Option<u64>,
-    answer: Mutex<Option<Answer>>,
+    answer: OnceLock<Answer>,
+    pub was_kept: AtomicBool,
     pub input: Data,
     /// With a NUL at its end.
     pub tool_call_id: Option<String>,
-    pub child: Option<Arc<Handle>>,
+    pub session: Option<Arc<Handle>>,
     pub cancelled: Arc<Promise>,
 }
 
-/// What the outbox asked for. Its function is `None` if it was unsubscribed meanwhile.
-pub(super) struct Request {
-    pub request: u64,
-    pub function: Option<Arc<Function>>,
-    pub input: Value,
-    pub tool_call_id: Option<String>,
-}
-
-impl Request {
-    pub fn run(self, host: &Host) {
-        let Self { request, function, mut input, tool_call_id } = self;
-        let Some(function) = function else { return host.bridge.reply(request, Ok(Value::Null)) };
-        let owner = &function.owner;
-        let mut open = OpenCall::new(owner, Some(request), host.expect_signal(request, owner));
-        if !host.bridge.begin(request) {
-            // The core has its own answer for a call that never started.
-            open.request = None;
-            return host.signal(request, true);
+/// The code of a function that answers through a [`Call`].
+pub fn answering(owner: &Arc<Owner>, role: Role, run: impl Fn(*mut c_void, &Call) + Send + Sync + 'static) -> Code {
+    let owner = owner.clone();
+    Code::Answering(Box::new(move |function: &Function, question| {
+        let call = Call(Arc::new(OpenCall::begin(&owner, role, question)?));
+        let doing = call.0.request.map_or(Doing::Callback, Doing::Request);
+        if function.enter(doing, |data| run(data, &call)).is_none() {
+            call.0.finish(Err(FREED.into()));
         }
-        if matches!(function.code, Code::Setup(_)) {
-            open.child = Handle::new(owner, &input["target"]).ok();
-            input = input.get_mut("record").map(Value::take).unwrap_or_default();
+        if call.0.request.is_none() {
+            call.0.finish_unanswered();
         }
-        (open.input, open.tool_call_id) = (input.into(), tool_call_id.map(|id| id + "\0"));
-        Call(Arc::new(open)).run(function, Doing::Request(request));
-    }
-}
-
-/// Runs a command or an input handler.
-pub(super) fn run_here(function: Option<Arc<Function>>, input: Value) -> Answer {
-    let Some(function) = function else { return Ok(Value::Null) };
-    let mut open = OpenCall::new(&function.owner, None, Promise::new(&function.owner));
-    open.input = input.into();
-    let call = Call(Arc::new(open));
-    // The function is let go of inside the scope, since freeing that it has put off until then waits for that.
-    scope::inside(function.owner.host.id, Doing::Callback, || call.run(function, Doing::Callback));
-    call.0.answer.lock().take().unwrap_or(Ok(Value::Null))
-}
-
-impl Call {
-    fn run(&self, function: Arc<Function>, doing: Doing) {
-        let ran = function.enter(doing, |data| match function.code {
-            Code::Run(run) | Code::Setup(run) => run(data, &self.0.input, self),
-            Code::Listener(listener) => listener(data, &self.0.input),
-            Code::Done(_) => {}
-        });
-        if ran.is_none() {
-            self.0.finish(Err(FREED.into()));
-        }
-    }
+        call.0.answer.get().cloned()
+    }))
 }
 
 impl OpenCall {
-    fn new(owner: &Arc<Owner>, request: Option<u64>, cancelled: Arc<Promise>) -> Self {
-        let (answer, input) = Default::default();
-        Self { owner: owner.clone(), request, answer, input, tool_call_id: None, child: None, cancelled }
+    /// `None` if the call must not start. The core has its own answer for that.
+    fn begin(owner: &Arc<Owner>, role: Role, Question { request, mut input, tool_call_id }: Question) -> Option<Self> {
+        let host = &owner.host;
+        let cancelled = request.map(|request| host.tables.expect(Signal::Cancelled(request))).unwrap_or_default();
+        if let Some(refused) = request.filter(|&request| !host.bridge.begin(request)) {
+            host.tables.end_request(refused, true);
+            return None;
+        }
+        let mut session = None;
+        if role == Role::Setup {
+            session = Handle::new(owner, &input["target"]).ok();
+            input = input.get_mut("record").map(Value::take).unwrap_or_default();
+        }
+        let (owner, input, tool_call_id) = (owner.clone(), input.into(), tool_call_id.map(|id| id + "\0"));
+        let (answer, was_kept) = Default::default();
+        Some(Self { owner, role, request, answer, was_kept, input, tool_call_id, session, cancelled })
     }
 
     /// Only the first answer counts.
@@ -98,18 +87,31 @@ impl OpenCall {
             Some(request) => {
                 let was_cancelled = host.bridge.is_cancelled(request);
                 host.bridge.reply(request, answer);
-                host.signal(request, was_cancelled);
+                host.tables.end_request(request, was_cancelled);
             }
             None => {
-                self.answer.lock().get_or_insert(answer);
+                let _ = self.answer.set(answer);
                 self.cancelled.resolve(Ok(false.into()));
             }
         }
     }
 
-    /// False if the call is over.
+    fn finish_unanswered(&self) {
+        let is_lost = self.role == Role::Gate && self.was_kept.load(Ordering::Acquire);
+        self.finish(if is_lost { Err(UNANSWERED.into()) } else { Ok(Value::Null) });
+    }
+
+    /// Waits while the readers are far behind, unless this thread is the one that feeds them. False if the call is over.
     pub fn update(&self, value: Value) -> bool {
-        self.request.is_some_and(|request| self.owner.host.bridge.send(request, value) != Sent::Over)
+        let (Some(request), host) = (self.request, &self.owner.host) else { return false };
+        let writable = host.tables.expect(Signal::Writable(request));
+        let sent = host.bridge.send(request, value);
+        match sent {
+            Sent::More => {}
+            Sent::Full => _ = host.wait(&writable, None),
+            Sent::Over => host.tables.signal(Signal::Writable(request), false),
+        }
+        sent != Sent::Over
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -119,6 +121,6 @@ impl OpenCall {
 
 impl Drop for OpenCall {
     fn drop(&mut self) {
-        self.finish(Ok(Value::Null));
+        self.finish_unanswered();
     }
 }

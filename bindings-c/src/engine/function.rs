@@ -3,32 +3,20 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use midrun::Result;
+use midrun::bridge::Answer;
+use parking_lot::Mutex;
+use serde_json::Value;
 
-use super::call::Call;
-use super::owner::{Count, Hold, Owner};
-use super::scope::{self, Doing};
-use crate::status::{Status, required};
+use super::lifetime::{Count, Hold, Lifetime};
+use crate::scope::{self, Doing};
 use crate::value::Data;
 
 /// Frees `user_data`. It may be NULL.
 pub type DestroyFn = Option<extern "C" fn(user_data: *mut c_void)>;
 
-/// Gets one event.
-pub type ListenerFn = Option<extern "C" fn(user_data: *mut c_void, event: &Data)>;
-
-/// A tool, handler, command, model or setup function. It answers through `call`; if it just returns, with nothing.
-pub type RunFn = Option<extern "C" fn(user_data: *mut c_void, input: &Data, call: &Call)>;
-
-/// Gets what midrun_future_wait would give. After a failure, midrun_error_message has the reason.
-pub type DoneFn = Option<extern "C" fn(user_data: *mut c_void, status: Status, value: Option<&Data>)>;
-
-/// Asks for a dispatch. It runs on any thread, and must neither block nor call midrun.
-pub type WakeFn = Option<extern "C" fn(user_data: *mut c_void)>;
-
 /// Made before anything else in an entry point, so that the destructor runs however the call ends.
 pub struct UserData {
-    pointer: *mut c_void,
+    pub pointer: *mut c_void,
     destroy: DestroyFn,
 }
 
@@ -41,10 +29,6 @@ impl UserData {
     pub fn new(pointer: *mut c_void, destroy: DestroyFn) -> Self {
         Self { pointer, destroy }
     }
-
-    pub fn pointer(&self) -> *mut c_void {
-        self.pointer
-    }
 }
 
 impl Drop for UserData {
@@ -55,48 +39,57 @@ impl Drop for UserData {
     }
 }
 
-#[derive(Clone, Copy)]
 pub enum Code {
     Listener(extern "C" fn(*mut c_void, &Data)),
-    Run(extern "C" fn(*mut c_void, &Data, &Call)),
-    /// Its input names a child's session.
-    Setup(extern "C" fn(*mut c_void, &Data, &Call)),
-    Done(extern "C" fn(*mut c_void, Status, Option<&Data>)),
+    /// One that the core waits for. It gives the answer only where there is no `request` to reply to.
+    Answering(Box<Answering>),
+    /// Called by whoever registered it.
+    Done,
 }
 
-impl Code {
-    pub fn listener(listener: ListenerFn) -> Result<Self> {
-        required(listener, "listener").map(Self::Listener)
-    }
+type Answering = dyn Fn(&Function, Question) -> Option<Answer> + Send + Sync;
 
-    pub fn run(run: RunFn) -> Result<Self> {
-        required(run, "run").map(Self::Run)
-    }
+/// What the core asks of a function.
+pub struct Question {
+    /// `None` for a command or an input handler, which runs on its caller's thread.
+    pub request: Option<u64>,
+    pub input: Value,
+    pub tool_call_id: Option<String>,
 }
 
 pub struct Function {
     pub code: Code,
-    pub owner: Arc<Owner>,
-    data: Option<UserData>,
-    alive: Option<Hold>,
+    pub lifetime: Arc<Lifetime>,
+    host: u64,
+    data: Mutex<Option<(UserData, Hold)>>,
 }
 
 impl Function {
-    pub fn new(owner: &Arc<Owner>, code: Code, data: UserData) -> Self {
-        Self { code, owner: owner.clone(), data: Some(data), alive: Some(owner.hold(Count::Functions)) }
+    pub fn new(host: u64, lifetime: &Arc<Lifetime>, code: Code, data: UserData) -> Self {
+        Self { code, lifetime: lifetime.clone(), host, data: Some((data, lifetime.hold(Count::Undestroyed))).into() }
     }
 
     /// Gives `body` the `user_data` to call it with. `None` if its owner has been freed.
     pub fn enter<T>(&self, doing: Doing, body: impl FnOnce(*mut c_void) -> T) -> Option<T> {
-        scope::inside(self.owner.host.id, doing, || {
-            let _running = self.owner.start_callback()?;
-            Some(body(self.data.as_ref()?.pointer))
+        scope::inside(self.host, doing, || {
+            let _running = self.lifetime.enter()?;
+            let pointer = self.data.lock().as_ref()?.0.pointer;
+            Some(body(pointer))
         })
+    }
+
+    pub fn ask(&self, question: Question) -> Option<Answer> {
+        if let Code::Answering(answer) = &self.code { answer(self, question) } else { None }
+    }
+
+    pub fn destroy(&self) {
+        let data = self.data.lock().take();
+        scope::inside(self.host, Doing::Callback, || drop(data));
     }
 }
 
 impl Drop for Function {
     fn drop(&mut self) {
-        scope::inside(self.owner.host.id, Doing::Callback, || drop((self.data.take(), self.alive.take())));
+        self.destroy();
     }
 }

@@ -1,133 +1,131 @@
-//! A session or supervisor that C opened, as the owner of callbacks, and how it is freed.
+//! What C opened, as the owner of callbacks, and the handles to the bridge's targets.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use midrun::{Error, ErrorCode, Result};
-use parking_lot::{Condvar, Mutex};
-use serde_json::json;
+use midrun::Result;
+use midrun::bridge::{Call, Called, OnRoot, ROOT};
+use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::function::{Code, Function, UserData};
-use super::handle::Handle;
 use super::host::Host;
-use super::{pool, scope};
+use super::lifetime::{Count, Lifetime};
+use super::promise::Promise;
+use super::tables::freed;
+use crate::status::invalid;
 
+/// A session, supervisor or store.
 pub struct Owner {
     pub host: Arc<Host>,
-    state: Mutex<State>,
-    emptied: Condvar,
-    freeing: AtomicBool,
-}
-
-#[derive(Default)]
-struct State {
-    counts: [usize; 3],
-    /// No callback starts any more.
-    silenced: bool,
-}
-
-/// What freeing waits for.
-#[derive(Clone, Copy)]
-pub enum Count {
-    Waits,
-    Running,
-    Functions,
-}
-
-/// Counts until it is dropped.
-pub struct Hold(Arc<Owner>, Count);
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        state.counts[self.1 as usize] -= 1;
-        if state.counts[self.1 as usize] == 0 {
-            self.0.emptied.notify_all();
-        }
-    }
+    /// Its listeners and its waits.
+    pub listeners: Arc<Lifetime>,
+    /// Its tools, handlers, commands and models, which its forks use too.
+    pub functions: Arc<Lifetime>,
+    /// Itself and those of its forks that have not been freed.
+    pub users: AtomicUsize,
+    /// The session that it is a fork of.
+    pub original: Mutex<Option<Arc<Owner>>>,
+    pub is_freed: AtomicBool,
+    /// Once it is freed: the memory behind C's pointer, which its callbacks may use until they have ended.
+    pub remains: Mutex<Option<Box<dyn Send>>>,
 }
 
 impl Owner {
     pub fn new(host: Arc<Host>) -> Arc<Self> {
-        Arc::new(Self { host, state: Mutex::default(), emptied: Condvar::new(), freeing: false.into() })
+        let (listeners, functions, original, is_freed, remains) = Default::default();
+        Arc::new(Self { host, listeners, functions, users: 1.into(), original, is_freed, remains })
     }
 
-    pub fn hold(self: &Arc<Self>, count: Count) -> Hold {
-        self.state.lock().counts[count as usize] += 1;
-        Hold(self.clone(), count)
-    }
-
-    pub fn start_callback(self: &Arc<Self>) -> Option<Hold> {
-        let mut state = self.state.lock();
-        (!state.silenced).then(|| {
-            state.counts[Count::Running as usize] += 1;
-            Hold(self.clone(), Count::Running)
-        })
+    pub fn has_forks(&self) -> bool {
+        self.users.load(Ordering::Acquire) > 1
     }
 
     /// Gives the number by which the core names the function.
-    pub fn register(self: &Arc<Self>, code: Code, data: UserData) -> Result<u64> {
-        let function = Arc::new(Function::new(self, code, data));
-        // Under the lock, so that freeing finds every function that was accepted.
-        let state = self.state.lock();
-        let number = (!state.silenced).then(|| self.host.add_function(function.clone()));
-        drop(state);
-        number.ok_or_else(|| Error::new(ErrorCode::Closed, "its session or supervisor has been freed"))
+    pub fn register(&self, lifetime: &Arc<Lifetime>, code: Code, data: UserData) -> Result<u64> {
+        let function = Function::new(self.host.id, lifetime, code, data);
+        // Freeing waits for this, so it finds every function that was accepted.
+        let _registering = lifetime.enter().ok_or_else(freed)?;
+        Ok(self.host.tables.add_function(function))
     }
 
-    /// True only the first time: a callback that is still running may ask again.
-    pub fn begin_freeing(&self) -> bool {
-        !self.freeing.swap(true, Ordering::AcqRel)
+    /// The end of what a call has set going.
+    pub fn promise(&self, called: Called) -> Arc<Promise> {
+        let promise = Arc::<Promise>::default();
+        match called.ticket {
+            Some(ticket) => self.host.tables.expect_ticket(ticket, promise.clone(), self.listeners.hold(Count::Waits)),
+            None => promise.resolve(Ok(called.value)),
+        }
+        promise
     }
 
-    fn wait_for(&self, count: Count) {
-        self.emptied.wait_while(&mut self.state.lock(), |state| state.counts[count as usize] > 0);
-    }
-
-    fn silence(&self) {
-        self.state.lock().silenced = true;
+    pub fn unsubscribe(&self, callback: u64) -> Result<()> {
+        let Some(function) = self.host.tables.function(callback) else { return Ok(()) };
+        let is_in = |lifetime| Arc::ptr_eq(&function.lifetime, lifetime);
+        if !is_in(&self.listeners) && !is_in(&self.functions) {
+            return Err(invalid("that subscription belongs to another session or supervisor"));
+        }
+        self.host.call(ROOT, OnRoot::Unsubscribe { callback })?;
+        // A fork keeps the handlers that it inherited, until the core releases them.
+        if is_in(&self.listeners) || !self.has_forks() {
+            self.host.tables.remove_function(callback);
+        }
+        Ok(())
     }
 }
 
-/// Closes what the handle stands for, and ends its callbacks. `boxed` is what C holds, which they may use until then.
-pub fn free(handle: Arc<Handle>, boxed: impl Send + 'static) {
-    let host = handle.owner.host.clone();
-    let (in_callback, has_loop) = (scope::is_inside(host.id), host.has_loop());
-    if in_callback || has_loop {
-        handle.owner.silence();
+/// Functions on their way to the core. Unless it accepts them, they are dropped with this.
+pub struct Offer {
+    pub owner: Arc<Owner>,
+    numbers: Vec<u64>,
+}
+
+impl Offer {
+    pub fn new(owner: &Arc<Owner>) -> Self {
+        Self { owner: owner.clone(), numbers: Vec::new() }
     }
-    close(&handle);
-    let finish = move || {
-        finish_freeing(&handle, has_loop);
-        drop(boxed);
-    };
-    match (in_callback, has_loop) {
-        (false, _) => finish(),
-        (true, true) => scope::defer(finish),
-        (true, false) => pool::run(finish),
+
+    pub fn add(&mut self, lifetime: Arc<Lifetime>, code: Code, data: UserData) -> Result<u64> {
+        self.owner.register(&lifetime, code, data).inspect(|&number| self.numbers.push(number))
+    }
+
+    /// Runs the operation that names the functions.
+    pub fn make(mut self, target: u64, operation: impl Into<Call>) -> Result<Called> {
+        self.owner.host.call(target, operation).inspect(|_| self.numbers.clear())
     }
 }
 
-fn finish_freeing(handle: &Arc<Handle>, has_loop: bool) {
-    let (owner, host) = (&handle.owner, &handle.owner.host);
-    // Asked from inside a tool, the core closes without a wait, so it is asked again.
-    close(handle);
-    if !has_loop {
-        owner.wait_for(Count::Waits);
-        owner.silence();
-    }
-    owner.wait_for(Count::Running);
-    host.remove_functions_of(owner);
-    owner.wait_for(Count::Functions);
-    handle.release();
-    if host.remove_owner() {
-        // No C function is left to run, so our own threads can see the closing through.
-        host.set_wake(None);
-        owner.wait_for(Count::Waits);
-        host.close();
+impl Drop for Offer {
+    fn drop(&mut self) {
+        self.numbers.iter().for_each(|&number| self.owner.host.tables.remove_function(number));
     }
 }
 
-fn close(handle: &Arc<Handle>) {
-    let _ = handle.start(json!({"type": "close"}));
+/// One of the bridge's targets. Dropping it releases the target.
+pub struct Handle {
+    pub owner: Arc<Owner>,
+    pub target: u64,
+}
+
+impl Handle {
+    /// `target` is the number that the core answered with.
+    pub fn new(owner: &Arc<Owner>, target: &Value) -> Result<Arc<Self>> {
+        let target = target.as_u64().ok_or_else(|| invalid("this function cannot be used as a setup"))?;
+        Ok(Arc::new(Self { owner: owner.clone(), target }))
+    }
+
+    /// Runs an operation that answers at once.
+    pub fn call(&self, operation: impl Into<Call>) -> Result<Value> {
+        Ok(self.owner.host.call(self.target, operation)?.value)
+    }
+
+    pub fn release(&self) {
+        let _ = self.owner.host.call(ROOT, OnRoot::Release { target: self.target });
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.release();
+    }
 }

@@ -3,21 +3,22 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use midrun::{Error, Result};
+use midrun::{Error, Result, json};
 use parking_lot::{Condvar, Mutex};
 use serde_json::Value;
 
-use super::owner::Owner;
 use crate::status::{Status, report};
 use crate::value::Data;
 
+#[derive(Default)]
 pub struct Promise {
-    pub owner: Arc<Owner>,
-    ended: OnceLock<Ended>,
-    /// The functions to tell. Its lock also orders them, and the waiters, against the end.
-    told: Mutex<Vec<u64>>,
+    ended: OnceLock<Arc<Ended>>,
+    /// Its lock also orders these, and the threads that wait, against the end.
+    reactions: Mutex<Vec<Reaction>>,
     changed: Condvar,
 }
+
+type Reaction = Box<dyn FnOnce(Arc<Ended>) + Send>;
 
 pub struct Ended {
     error: Option<Error>,
@@ -32,51 +33,40 @@ impl Ended {
 }
 
 impl Promise {
-    pub fn new(owner: &Arc<Owner>) -> Arc<Self> {
-        Arc::new(Self { owner: owner.clone(), ended: OnceLock::new(), told: Mutex::default(), changed: Condvar::new() })
-    }
-
-    pub fn ended(&self) -> Option<&Ended> {
-        self.ended.get()
+    pub fn has_ended(&self) -> bool {
+        self.ended.get().is_some()
     }
 
     /// Only the first result counts.
-    pub fn resolve(self: &Arc<Self>, result: Result<Value>) {
+    pub fn resolve(&self, result: Result<Value>) {
         let ended = match result {
             Ok(value) => Ended { error: None, value: Some(value.into()) },
             Err(mut error) => {
-                let partial = error.outcome.take().and_then(|outcome| serde_json::to_value(outcome).ok());
-                Ended { error: Some(error), value: partial.map(Data::from) }
+                Ended { value: error.outcome.take().map(json::to_value).map(Data::from), error: Some(error) }
             }
         };
-        let mut told = self.told.lock();
-        let _ = self.ended.set(ended);
-        let functions = std::mem::take(&mut *told);
-        drop(told);
+        let mut waiting = self.reactions.lock();
+        let (ended, reactions) = (self.ended.get_or_init(|| ended.into()), std::mem::take(&mut *waiting));
+        drop(waiting);
         self.changed.notify_all();
-        functions.into_iter().for_each(|function| self.owner.host.tell(function, self.clone()));
+        reactions.into_iter().for_each(|react| react(ended.clone()));
     }
 
-    pub fn then(self: &Arc<Self>, function: u64) {
-        let mut told = self.told.lock();
-        if self.ended().is_none() {
-            return told.push(function);
-        }
-        drop(told);
-        self.owner.host.tell(function, self.clone());
+    pub fn then(&self, react: impl FnOnce(Arc<Ended>) + Send + 'static) {
+        let mut reactions = self.reactions.lock();
+        let Some(ended) = self.ended.get() else { return reactions.push(Box::new(react)) };
+        drop(reactions);
+        react(ended.clone());
     }
 
     /// `None` if the deadline came first.
-    pub fn wait(&self, deadline: Option<Instant>) -> Result<Option<&Ended>> {
-        if self.ended().is_none() && deadline.is_none_or(|deadline| deadline > Instant::now()) {
-            self.owner.host.check_may_block()?;
-            let (mut told, pending) = (self.told.lock(), |_: &mut Vec<u64>| self.ended().is_none());
-            match deadline {
-                Some(deadline) => _ = self.changed.wait_while_until(&mut told, pending, deadline),
-                None => self.changed.wait_while(&mut told, pending),
-            }
+    pub fn wait(&self, deadline: Option<Instant>) -> Option<&Ended> {
+        let (mut reactions, pending) = (self.reactions.lock(), |_: &mut Vec<Reaction>| !self.has_ended());
+        match deadline {
+            Some(deadline) => _ = self.changed.wait_while_until(&mut reactions, pending, deadline),
+            None => self.changed.wait_while(&mut reactions, pending),
         }
-        Ok(self.ended())
+        self.ended.get().map(|ended| &**ended)
     }
 }
 
