@@ -73,8 +73,8 @@ class Bridge {
     this.#waits.delete(key);
   }
 
-  dispatch() {
-    const start = Date.now();
+  /** @param {number} start When this wake began, which may have served other bridges first. */
+  dispatch(start) {
     /** @type {Item[]} */
     const items = JSON.parse(this.#native.take());
     for (const item of items) this.#handle(item);

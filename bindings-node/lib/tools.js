@@ -3,13 +3,13 @@
 /** @import * as api from "../index.js" */
 /** @import { Lend } from "./handle.js" */
 /** @import { Invocation } from "./invocation.js" */
-/** @import { ToolDefinition } from "../types/native.js" */
-const { addon } = require("./addon.js");
+/** @import { Definition } from "./tool-definitions.js" */
 const { checkFunction } = require("./checks.js");
-const { isThenable, MidrunError, messageOf } = require("./errors.js");
+const { isThenable, MidrunError } = require("./errors.js");
 const { InvalidArguments } = require("./invocation.js");
-const { dataToJson, inheritedBy, isPlain, tagOf, toJson } = require("./json.js");
-const { isStandard, schemaJson, validate } = require("./schemas.js");
+const { dataToJson, inheritedBy, isPlain, tagOf } = require("./json.js");
+const { isStandard, validate } = require("./schemas.js");
+const { define } = require("./tool-definitions.js");
 
 const KEYS = "name description parameters execute needsApproval external idempotent sequential onSteer".split(" ");
 /** Other libraries' names for these, and slips. Unlike its other fields, an instance cannot hold them as its own. */
@@ -17,18 +17,14 @@ const MISTAKEN_KEY =
   /^((input|args|parameters)_?schema|paramters|paramaters|(needs?|requires?)_?(approval|confirmation)|on_steer)$/i;
 const INEXACT =
   "Invalid arguments: this tool cannot take an integer past 2^53. Send it as a string, if the schema allows.";
-const MAX_DEFINITIONS = 1024;
-
-/** @type {Map<string, ToolDefinition>} By their JSON, so that sessions share one even if each makes its tools anew. */
-const definitions = new Map();
 
 /**
  * @param {api.Tool} tool
  * @param {Lend} lend
  */
 function describeTool(tool, lend) {
-  const what = `tool ${JSON.stringify(tool?.name ?? "")}`;
   if (typeof tool !== "object" || tool === null) throw new MidrunError("invalid_options", "a tool must be an object");
+  const what = `tool "${tool.name ?? ""}"`;
   checkKeys(tool, what);
   const { parameters, needsApproval } = tool;
   if (!tool.external) checkFunction(tool.execute, `${what}: execute`);
@@ -55,38 +51,6 @@ function checkKeys(tool, what) {
   throw new MidrunError("invalid_options", `${what}: unknown key \`${unknown}\`; a tool has ${KEYS.join(", ")}`);
 }
 
-/**
- * @param {api.Tool} tool
- * @param {string} what
- */
-function define({ name, description, parameters, sequential, external, idempotent, onSteer }, what) {
-  try {
-    const judges = isStandard(parameters) || undefined;
-    const fields = {
-      name,
-      description,
-      sequential,
-      external,
-      idempotent,
-      onSteer,
-      judgesArguments: judges,
-      prepare: judges,
-    };
-    const json = `{"parameters":${schemaJson(parameters, what)},${toJson(fields, what).slice(1)}`;
-    let definition = definitions.get(json);
-    if (!definition) {
-      definition = new addon.ToolDefinition(json);
-      if (definitions.size === MAX_DEFINITIONS) definitions.clear();
-      definitions.set(json, definition);
-    }
-    return definition;
-  } catch (cause) {
-    if (cause instanceof MidrunError) throw cause;
-    const message = messageOf(cause);
-    throw new MidrunError("invalid_options", message.startsWith(what) ? message : `${what}: ${message}`, { cause });
-  }
-}
-
 /** Serves the core's requests for one tool. */
 class Runner {
   #tool;
@@ -94,7 +58,7 @@ class Runner {
 
   /**
    * @param {api.Tool} tool
-   * @param {ToolDefinition} definition Lasts only while something holds it.
+   * @param {Definition} definition Lasts only while something holds it.
    * @param {unknown} parameters
    */
   constructor(tool, definition, parameters) {

@@ -4,7 +4,7 @@
 const { setInterval } = require("node:timers");
 const { addon } = require("./addon.js");
 
-/** @typedef {{ dispatch(): void }} Wakeable */
+/** @typedef {{ dispatch(start: number): void }} Wakeable */
 
 const LONGEST_DELAY_MS = 2 ** 31 - 1;
 
@@ -20,9 +20,10 @@ let waker;
 let keepAlive;
 let lastId = 0;
 
-/** @param {number} id */
-function wake(id) {
-  bridges.get(id)?.deref()?.dispatch();
+/** @param {number[]} ids */
+function wake(ids) {
+  const start = Date.now();
+  for (const id of ids) bridges.get(id)?.deref()?.dispatch(start);
 }
 
 /**

@@ -3,7 +3,7 @@
 import type * as wire from "./wire.js";
 
 export declare class Waker {
-  constructor(onWake: (bridge: number) => void);
+  constructor(onWake: (bridges: number[]) => void);
 }
 
 export declare class NativeBridge {
