@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
+use crate::batch;
 use crate::waker::{Route, Waker};
 
 #[pyclass(frozen, module = "midrun._native")]
@@ -45,8 +46,8 @@ impl Bridge {
         })
     }
 
-    fn take(&self) -> PyResult<String> {
-        guard(|| self.core.take_json())
+    fn take<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        guard(|| self.core.take().into_iter().map(|item| batch::to_python(py, item)).collect())?
     }
 
     fn finish(&self) -> PyResult<bool> {

@@ -1,5 +1,6 @@
-//! `midrun._native`: the core's host bridge, in JSON text. The Python package above it is the public interface.
+//! `midrun._native`: the core's host bridge. JSON text goes in. The Python package above it is the public interface.
 
+mod batch;
 mod bridge;
 mod waker;
 

@@ -37,6 +37,26 @@ async def test_many_deltas_arrive_whole_in_far_fewer_wakes(monkeypatch):
     assert len(wakes) < 100_000 / 4
 
 
+async def test_under_load_each_session_gets_its_deltas_though_nothing_follows_them():
+    async def model(request):
+        for number in range(20):
+            yield f"{number} "
+            await asyncio.sleep(0)
+        await asyncio.Event().wait()
+
+    async def read():
+        async with midrun.Session(model) as session:
+            pieces, events = asyncio.Queue(), session.events()
+            session.subscribe(lambda event: midrun.text_delta(event) and pieces.put_nowait(midrun.text_delta(event)))
+            session.submit("go")
+            streamed = (piece async for event in events if (piece := midrun.text_delta(event)))
+            both = [(await pieces.get(), await anext(streamed)) for _ in range(20)]
+            await streamed.aclose()
+            return both
+
+    assert await asyncio.gather(*[read() for _ in range(100)]) == [[(f"{number} ",) * 2 for number in range(20)]] * 100
+
+
 async def test_a_listener_behind_a_full_outbox_can_steer_and_abort():
     def listen(event):
         if midrun.text_delta(event):

@@ -177,9 +177,17 @@ class Channel:
         interrupts: list[BaseException] = []
         self.dispatcher = threading.get_ident()
         try:
-            for item in decode(self.bridge.take()):
+            for item in self.bridge.take():
                 try:
-                    self._handle(item, loop, interrupts)
+                    if isinstance(item, dict):
+                        self._handle(item, loop)
+                        continue
+                    listeners, origin, events = item
+                    for number in listeners:
+                        if listener := self.callbacks.get(number):
+                            context = self.origins.get(origin or 0, listener.origin).context.copy()
+                            context.run(self._deliver, events, listeners, interrupts)
+                            break
                 except BaseException as error:
                     interrupts.append(error)
         finally:
@@ -189,14 +197,8 @@ class Channel:
         if interrupts:
             raise interrupts[0]
 
-    def _handle(self, item: Json, loop: CallbackLoop, interrupts: list[BaseException]) -> None:
+    def _handle(self, item: Json, loop: CallbackLoop) -> None:
         match item["kind"]:
-            case "events":
-                for number in item["listeners"]:
-                    if listener := self.callbacks.get(number):
-                        context = self.origins.get(item.get("origin", 0), listener.origin).context.copy()
-                        context.run(self._deliver, item["events"], item["listeners"], interrupts)
-                        break
             case "request":
                 number, callback = item["request"], self.callbacks.get(item["callback"])
                 if callback is None:

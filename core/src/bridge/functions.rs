@@ -12,6 +12,7 @@ use super::link::Link;
 use super::requests::Purpose;
 use super::{Caller, origin};
 use crate::callback::{Answer, Callback, Context};
+use crate::outbox::Outbox;
 use crate::session::{Pace, Tap};
 use crate::supervisor::Watcher;
 use crate::vocabulary::Origin;
@@ -67,7 +68,8 @@ impl HostFunction {
 
     fn notify(&self, event: Notification, bytes: usize, origin: Option<&Origin>) {
         let origin = origin::number_of(origin, &self.link);
-        self.link.outbox.push(Queued::Event { listener: self.callback, event, origin }, bytes);
+        let push = if event.is_delta() { Outbox::push_unhurried } else { Outbox::push };
+        push(&self.link.outbox, Queued::Event { listener: self.callback, event, origin }, bytes);
     }
 }
 

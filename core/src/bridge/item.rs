@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::supervisor::SupervisorEvent;
-use crate::vocabulary::{Error, Event};
+use crate::vocabulary::{AssistantMessageEvent, Error, Event};
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -75,6 +75,13 @@ pub(super) enum Queued {
 }
 
 impl Notification {
+    pub(super) fn is_delta(&self) -> bool {
+        use AssistantMessageEvent::{TextDelta, ThinkingDelta, ToolcallDelta};
+        let Self::Session(event) = self else { return false };
+        let Event::MessageUpdate { assistant_message_event: update, .. } = &**event else { return false };
+        matches!(update, TextDelta { .. } | ThinkingDelta { .. } | ToolcallDelta { .. })
+    }
+
     fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Session(one), Self::Session(other)) => Arc::ptr_eq(one, other),

@@ -46,7 +46,7 @@ pub(super) fn next_number() -> u64 {
 
 impl Link {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { outbox: Arc::new(Outbox::new(wake)), requests: Requests::new(), open: Mutex::default() })
+        Arc::new(Self { outbox: Outbox::paced(wake), requests: Requests::new(), open: Mutex::default() })
     }
 
     pub fn post(&self, item: Item) {
@@ -56,6 +56,12 @@ impl Link {
     /// Posts an item, and wakes the host for it. Call it with no lock held.
     pub fn announce(&self, item: Item) {
         self.post(item);
+        self.outbox.flush();
+    }
+
+    /// As [`Self::announce`], for what may wait a moment under load.
+    pub fn mention(&self, item: Item) {
+        self.outbox.push_unhurried(Queued::Item(Box::new(item)), ITEM_BYTES);
         self.outbox.flush();
     }
 

@@ -11,7 +11,6 @@ use serde::Deserialize;
 use crate::bridge::Bridge;
 use crate::bridge::item::Item;
 use crate::bridge::link::Link;
-use crate::outbox::Lane;
 use crate::protocol::Reply;
 use crate::session::EventStream;
 use crate::vocabulary::{Result, size};
@@ -31,8 +30,7 @@ impl Bridge {
         struct Readable(Arc<Link>, u64);
         impl Wake for Readable {
             fn wake(self: Arc<Self>) {
-                self.0.post(Item::Readable { target: self.1 });
-                self.0.outbox.flush();
+                self.0.mention(Item::Readable { target: self.1 });
             }
         }
 

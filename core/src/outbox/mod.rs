@@ -1,5 +1,7 @@
 //! An ordered lane from the core to one reader, who is woken once for a batch and can be waited for.
 
+mod pacing;
+
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,11 +16,15 @@ use crate::runtime::runtime;
 
 /// The size of a batch, and how far a reader may fall behind before the model's stream waits.
 const ROOM_BYTES: usize = 256 * 1024;
+/// This much is worth a wake of its own.
+const UNHURRIED_BYTES: usize = ROOM_BYTES / 8;
 
 pub(crate) struct Outbox<T> {
     state: Mutex<State<T>>,
     progress: Notify,
     wake: Box<dyn Fn() + Send + Sync>,
+    /// Only an outbox that is [`Outbox::paced`] has one.
+    itself: Weak<Self>,
 }
 
 struct State<T> {
@@ -32,6 +38,10 @@ struct State<T> {
     woken: bool,
     /// Whether another batch is due after this one. What was pushed and not flushed can wait for more.
     due: bool,
+    /// Whether it holds an item whose wake must not wait.
+    pressing: bool,
+    /// Whether a wake is waiting for its moment.
+    postponed: bool,
     closed: bool,
 }
 
@@ -44,7 +54,7 @@ pub(crate) trait Lane: Send + Sync {
     fn caught_up(self: Arc<Self>) -> Option<BoxFuture<'static, ()>>;
 }
 
-impl<T> Outbox<T> {
+impl<T: Send + 'static> Outbox<T> {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
         let state = State {
             items: VecDeque::new(),
@@ -54,19 +64,53 @@ impl<T> Outbox<T> {
             handled: 0,
             woken: false,
             due: false,
+            pressing: false,
+            postponed: false,
             closed: false,
         };
-        Self { state: Mutex::new(state), progress: Notify::new(), wake: Box::new(wake) }
+        Self { state: Mutex::new(state), progress: Notify::new(), wake: Box::new(wake), itself: Weak::new() }
+    }
+
+    /// An outbox that takes [`Self::push_unhurried`].
+    pub fn paced(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new_cyclic(|itself| Self { itself: itself.clone(), ..Self::new(wake) })
     }
 
     /// Never waits and never wakes, so it may be called under a lock.
     pub fn push(&self, item: T, bytes: usize) {
+        self.append(item, bytes, true);
+    }
+
+    /// As [`Self::push`], but while the process is under load, a flush may wake the reader up to 5 ms later.
+    pub fn push_unhurried(&self, item: T, bytes: usize) {
+        self.append(item, bytes, false);
+    }
+
+    fn append(&self, item: T, bytes: usize, pressing: bool) {
         let mut state = self.state.lock();
         if !state.closed {
             state.items.push_back((item, bytes));
             state.bytes += bytes;
             state.pushed += 1;
+            state.pressing |= pressing || state.bytes >= UNHURRIED_BYTES;
         }
+    }
+
+    /// False if the wake is to be made now.
+    fn postpone(&self) -> bool {
+        let itself = self.itself.clone();
+        pacing::postpone(move || {
+            let Some(outbox) = itself.upgrade() else { return };
+            outbox.state.lock().postponed = false;
+            outbox.hurry();
+        })
+    }
+
+    fn hurry(&self) {
+        let mut state = self.state.lock();
+        state.pressing = !state.items.is_empty();
+        drop(state);
+        self.flush();
     }
 
     /// The next batch. Call [`Self::finish`] once it has been handled.
@@ -83,6 +127,7 @@ impl<T> Outbox<T> {
         state.taken += batch.len() as u64;
         state.due = !state.items.is_empty();
         if !state.due {
+            state.pressing = false;
             state.items.shrink_to(16);
         }
         batch
@@ -91,12 +136,12 @@ impl<T> Outbox<T> {
     pub fn finish(&self) {
         let mut state = self.state.lock();
         state.handled = state.taken;
-        state.woken = state.due && !state.items.is_empty();
-        let more = state.woken;
+        state.woken = false;
+        let more = state.due;
         drop(state);
         self.progress.notify_waiters();
         if more {
-            (self.wake)();
+            self.flush();
         }
     }
 
@@ -151,11 +196,16 @@ impl<T: Send + 'static> Lane for Outbox<T> {
     fn flush(&self) {
         let mut state = self.state.lock();
         state.due = !state.items.is_empty();
-        if state.due && !state.woken {
-            state.woken = true;
-            drop(state);
-            (self.wake)();
+        if !state.due || state.woken {
+            return;
         }
+        if !state.pressing && (state.postponed || self.postpone()) {
+            state.postponed = true;
+            return;
+        }
+        state.woken = true;
+        drop(state);
+        (self.wake)();
     }
 
     fn is_full(&self) -> bool {
@@ -167,7 +217,7 @@ impl<T: Send + 'static> Lane for Outbox<T> {
         if self.has_handled(count) {
             return None;
         }
-        self.flush();
+        self.hurry();
         let wait = async move {
             loop {
                 let progress = self.progress.notified();
