@@ -38,6 +38,15 @@ FIELD_TYPES = {
     "sessionFile": "str | PathLike[str] | None",
 }
 ALIASES = {"Paths": "str | PathLike[str] | Sequence[str | PathLike[str]]"}
+# The core adds the hook's name to what a handler is told.
+HOOKS = {
+    "InputEvent": ["input"],
+    "ToolCallEvent": ["tool_call"],
+    "ToolResultEvent": ["tool_result"],
+    "BoundaryEvent": ["turn_end", "agent_before_settle"],
+}
+# These are narrower than the core's own types say.
+NARROWED = {"BoundaryEvent.message": "AssistantMessage", "BoundaryEvent.toolResults": "list[ToolResultMessage]"}
 # Their fields are attributes too.
 RECORDS = {"AgentRecord"}
 VARIANT_SUFFIXES = {"AssistantMessageEvent": "Update", "ModelDelta": "Delta", "InputAction": "Action"}
@@ -132,15 +141,16 @@ class Generator:
         return name
 
     def typed_dict(self, name: str, schema: Schema, option: bool) -> None:
-        fields = {}
+        fields: dict[str, tuple[str, list[str]]] = {"type": (f"Literal{HOOKS[name]}", [])} if name in HOOKS else {}
         for key, field in schema["properties"].items():
             own = [FIELD_TYPES[each] for each in (f"{name}.{key}", key) if option and each in FIELD_TYPES]
             kind = own[0] if own else self.annotation(field, name, option)
+            kind = NARROWED.get(f"{name}.{key}", kind)
             if option:
                 self.option_names.add(snake(key))
             if name in RECORDS:
                 optional = key not in schema["required"] and not re.search(r"(None|^Any)$", f"{kind}")
-                fields[snake(key)] = (f"{kind} | None" if optional else kind, docstring(field))
+                fields[snake(key)] = (f"{kind} | None" if optional else f"{kind}", docstring(field))
             elif kind:
                 kind = kind if key in schema.get("required", []) else f"NotRequired[{kind}]"
                 fields[snake(key) if option else key] = (kind, docstring(field))

@@ -92,7 +92,7 @@ async def test_queued_and_starting_agents_stop_and_end_once():
     await supervisor.close()
     while len(ends) < 2:
         await asyncio.sleep(0.001)
-    assert (sorted(ends), model.requests) == ([agent.id for agent in agents], [])
+    assert (sorted(ends), model.requests) == (sorted(agent.id for agent in agents), [])
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from ._tool_calls import describe_tool, describe_tools
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
 
-    from typing_extensions import Self, Unpack
+    from typing_extensions import Self, TypeForm, Unpack
 
     from . import _typing, types
     from ._typing import MessageOptions, Model, PromptOptions, Unsubscribe, WhenBusy
@@ -72,7 +72,7 @@ class Session:
     @overload
     def prompt(self, text: str = "", *, output: None = None, **options: Unpack[PromptOptions]) -> Run[None]: ...
     @overload
-    def prompt(self, text: str = "", *, output: type[T], **options: Unpack[PromptOptions]) -> Run[T]: ...
+    def prompt(self, text: str = "", *, output: TypeForm[T], **options: Unpack[PromptOptions]) -> Run[T]: ...
     @overload
     def prompt(self, text: str = "", *, output: object, **options: Unpack[PromptOptions]) -> Run[Any]: ...
     def prompt(self, text: str = "", *, output: object = None, **options: Any) -> Run[Any]:
@@ -84,7 +84,7 @@ class Session:
         self, text: str = "", *, output: None = None, **options: Unpack[PromptOptions]
     ) -> Outcome[None]: ...
     @overload
-    def prompt_sync(self, text: str = "", *, output: type[T], **options: Unpack[PromptOptions]) -> Outcome[T]: ...
+    def prompt_sync(self, text: str = "", *, output: TypeForm[T], **options: Unpack[PromptOptions]) -> Outcome[T]: ...
     @overload
     def prompt_sync(self, text: str = "", *, output: object, **options: Unpack[PromptOptions]) -> Outcome[Any]: ...
     def prompt_sync(self, text: str = "", *, output: object = None, **options: Any) -> Outcome[Any]:

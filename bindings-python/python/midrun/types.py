@@ -330,7 +330,13 @@ BoundaryAnswer = TypedDict(
 
 BoundaryEvent = TypedDict(
     "BoundaryEvent",
-    {"message": Message, "toolResults": list[Message], "entries": list[BoundaryEntry], "continue": bool},
+    {
+        "type": Literal["turn_end", "agent_before_settle"],
+        "message": AssistantMessage,
+        "toolResults": list[ToolResultMessage],
+        "entries": list[BoundaryEntry],
+        "continue": bool,
+    },
 )
 
 
@@ -1158,6 +1164,7 @@ InputAction: TypeAlias = ContinueAction | HandledAction | TransformAction
 
 
 class InputEvent(TypedDict):
+    type: Literal["input"]
     text: str
     images: list[Content]
 
@@ -1501,6 +1508,7 @@ class ToolCall(TypedDict):
 
 
 class ToolCallEvent(TypedDict):
+    type: Literal["tool_call"]
     toolCallId: str
     toolName: str
     input: dict[str, Any]
@@ -1515,6 +1523,7 @@ class ToolCallVerdict(TypedDict):
 
 
 class ToolResultEvent(TypedDict):
+    type: Literal["tool_result"]
     toolCallId: str
     toolName: str
     input: dict[str, Any]
