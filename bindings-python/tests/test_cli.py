@@ -294,10 +294,10 @@ def test_mcp_servers_give_tools_and_one_that_fails_is_named(start, tmp_path):
     good.press("Begin", ENTER)
     good.see(above="Greeted")
     assert "hello from the server" in good.above
-    bad = start([], "--mcp", "bad.json")
+    bad = start(["On my own"], "--mcp", "bad.json")
     bad.press("Begin", ENTER)
     bad.see(above="./missing", below="ready")
-    assert "Begin" in bad.text
+    bad.see(above="On my own")
 
 
 def test_a_malformed_mcp_server_is_refused_with_its_file(tmp_path):
@@ -322,3 +322,15 @@ def test_the_demo_says_that_it_is_scripted_and_its_commands_work(start):
     terminal.press('/model {"replies": ["Another model"]}', ENTER, "/new is no command here", ENTER)
     terminal.see(above="Another model")
     assert "scripted-demo" not in terminal.below
+
+
+def test_a_key_inside_the_model_is_never_shown(start, tmp_path):
+    endpoint = json.dumps({"api": "openai-completions", "baseUrl": "http://127.0.0.1:1", "id": "m", "apiKey": "sesame"})
+    terminal = start(None, env={"MIDRUN_MODEL": endpoint})
+    terminal.press("/model", ENTER)
+    terminal.see(above="The model is")
+    assert "sesame" not in terminal.raw
+    # An env file keeps the quotes that a shell would remove.
+    with Terminal(folder=tmp_path, env={"MIDRUN_MODEL": f"'{endpoint}'"}) as refused:
+        assert refused.end() == 1
+        assert "no quotes around it" in " ".join(refused.text.split()) and "sesame" not in refused.raw

@@ -7,7 +7,7 @@ import { ScriptedModel, Session, Supervisor } from "midrun";
 
 const regions = ["north", "south", "west"];
 const real = process.env.MIDRUN_MODEL;
-console.log(`Model: ${real || "scripted (set MIDRUN_MODEL for a real one)"}\n`);
+console.log(`Model: ${real ? "the one in MIDRUN_MODEL" : "scripted (set MIDRUN_MODEL for a real one)"}\n`);
 
 const sales = {
   name: "sales",

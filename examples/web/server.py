@@ -149,9 +149,12 @@ async def stand_in(request: ModelRequest) -> AsyncIterator[str | ModelDelta]:
 
 async def main(port: int) -> None:
     model = os.environ.get("MIDRUN_MODEL")
-    about = f"Model: {model}" if model else "The replies come from a scripted stand-in. Set MIDRUN_MODEL for a model."
-    print(about, flush=True)
     async with midrun.Session(model=None if model else stand_in, tools=[work]) as session:
+        # Only its id, since the variable may hold a key.
+        about = f"Model: {session.state['model']['id']}"
+        if not model:
+            about = "The replies come from a scripted stand-in. Set MIDRUN_MODEL for a model."
+        print(about, flush=True)
         config = uvicorn.Config(create_app(session, about), host="127.0.0.1", port=port, timeout_graceful_shutdown=3)
         await uvicorn.Server(config).serve()
 

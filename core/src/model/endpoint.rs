@@ -99,6 +99,12 @@ impl Endpoint {
     }
 
     pub(super) fn from_name(name: &str) -> Result<Self> {
+        // The messages below quote the name, and JSON may hold a key.
+        if name.contains('{') {
+            let message =
+                "a model's name has no `{`; an endpoint in MIDRUN_MODEL is one object, with no quotes around it";
+            return Err(Error::new(ErrorCode::InvalidOptions, message));
+        }
         let (provider, id) = name.split_once('/').ok_or_else(|| {
             let message = format!("the model {name:?} must be written \"provider/id\", such as {EXAMPLE:?}");
             Error::new(ErrorCode::InvalidOptions, message)
