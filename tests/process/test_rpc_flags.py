@@ -94,16 +94,26 @@ def test_files_read_the_same_however_they_were_saved(rig, saved):
 
 @pytest.mark.parametrize("saved", ["clean", "bom", "crlf"])
 @pytest.mark.parametrize(
-    ("flag", "text"),
+    "text",
     [
-        ("--config", '{\n"sync": "always",\n}'),
-        ("--config", '{\n"sync": "always",\n"stearingMode": "all"}'),
-        ("--config", '{\n"retry": {\n"maxRetries": "three"}}'),
-        ("--prompt-template", "---\nname: a\ndescription: a: b\n---\nText"),
-        ("--skill", "---\nname: a\ndescription: [a]\n---\nText"),
+        '{\n"sync": "always",\n}',
+        '{\n"sync": "always",\n"stearingMode": "all"}',
+        '{\n"retry": {\n"maxRetries": "three"}}',
     ],
 )
-def test_a_malformed_file_is_reported_with_its_line(rig, flag, text, saved):
-    path = rig.write("broken.md", SAVED_AS[saved](text))
-    said = rig.failure(flag, path, *([] if flag == "--config" else ["--config", rig.config()]))
+def test_a_malformed_file_is_reported_with_its_line(rig, text, saved):
+    path = rig.write("broken.json", SAVED_AS[saved](text))
+    said = rig.failure("--config", path)
     assert str(path) in said and ("line 3" in said or f"{path}:3" in said)
+
+
+def test_a_broken_template_or_skill_is_reported_once_and_the_others_work(rig):
+    template, skill = rig.write("prompts/broken.md", b"\x80"), rig.write("skills/bare/SKILL.md", "No description")
+    rig.write("prompts/count.md", "---\nargument-hint: [shelf] [--all]\n---\nCount it.")
+    client = rig.start("--prompt-template", template.parent, "--skill", rig.folder / "skills")
+    client.run("/count B4")
+    client.run()
+    assert client.texts("user")[0] == "Count it.\n\nB4"
+    reported = [(event["event"], event["error"].partition(": ")[0]) for event in client.of("extension_error")]
+    assert reported == [("prompts", str(template)), ("skills", str(skill))]
+    assert client.refusal("prompt", message="/broken B4").startswith("invalid_file")

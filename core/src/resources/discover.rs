@@ -26,7 +26,8 @@ pub fn templates(named: &Path) -> Result<Vec<PathBuf>> {
     find().map_err(|fault| unreadable("promptsDir", named, fault))
 }
 
-pub fn skills(named: &Path) -> Result<Vec<Candidate>> {
+/// A folder inside that cannot be read is one of the `problems`.
+pub fn skills(named: &Path, problems: &mut Vec<Error>) -> Result<Vec<Candidate>> {
     let fail = |path: &Path, fault| unreadable("skillsDir", path, fault);
     let root = root(named).map_err(|fault| fail(named, fault))?;
     if !root.is_dir() {
@@ -37,11 +38,16 @@ pub fn skills(named: &Path) -> Result<Vec<Candidate>> {
     let mut seen: HashSet<PathBuf> = real_root.ancestors().skip(1).map(PathBuf::from).collect();
     let (mut found, mut pending) = (Vec::new(), vec![root.clone()]);
     while let Some(folder) = pending.pop() {
-        if !seen.insert(folder.canonicalize().map_err(|fault| fail(&folder, fault))?) {
-            continue;
-        }
-        let children = children(&folder).map_err(|fault| fail(&folder, fault))?;
-        if let Some(path) = children.iter().find(|path| path.ends_with(SKILL_FILE) && path.is_file()) {
+        let unseen = |real| if seen.insert(real) { children(&folder) } else { Ok(Vec::new()) };
+        let children = match folder.canonicalize().and_then(unseen) {
+            Ok(children) => children,
+            Err(fault) if folder == root => return Err(fail(&folder, fault)),
+            Err(fault) => {
+                problems.push(fail(&folder, fault));
+                continue;
+            }
+        };
+        if let Some(path) = children.iter().find(|path| path.ends_with(SKILL_FILE) && is_markdown(path)) {
             found.push(Candidate { path: path.clone(), must_be_skill: true });
             continue;
         }
@@ -75,8 +81,9 @@ fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// A link that leads nowhere counts, so that it is reported.
 fn is_markdown(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) && path.is_file()
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) && (path.is_file() || !path.exists())
 }
 
 fn unreadable(option: &str, path: &Path, fault: io::Error) -> Error {

@@ -3,6 +3,8 @@
 mod command;
 mod discover;
 mod document;
+mod front_matter;
+mod placeholder;
 mod skill;
 mod template;
 #[cfg(test)]
@@ -17,7 +19,7 @@ use skill::Skill;
 use template::Template;
 pub use template::substitute;
 
-use crate::vocabulary::{Error, Result};
+use crate::vocabulary::{Error, Event, Result};
 
 const SKILL_PREFIX: &str = "skill:";
 
@@ -26,37 +28,70 @@ const SKILL_PREFIX: &str = "skill:";
 pub struct Resources {
     templates: BTreeMap<String, Template>,
     skills: BTreeMap<String, Skill>,
+    problems: Vec<Problem>,
+}
+
+/// A file that was left out.
+#[derive(Debug)]
+struct Problem {
+    /// The slash word that it would have had.
+    word: Option<String>,
+    /// What an `extension_error` says that it belongs to.
+    kind: &'static str,
+    error: Error,
 }
 
 impl Resources {
-    /// Each path is a folder or one file.
+    /// Each path is a folder or one file, and must be there. A broken file is one of the [`Self::problems`].
     pub fn load(prompts: &[PathBuf], skills: &[PathBuf]) -> Result<Self> {
         let mut loaded = Self::default();
         for path in prompts {
-            for file in discover::templates(path)? {
-                let (name, template) = Template::load(file)?;
-                loaded.templates.entry(name).or_insert(template);
-            }
+            discover::templates(path)?.into_iter().for_each(|file| loaded.add_template(file));
         }
         for path in skills {
-            for candidate in discover::skills(path)? {
-                if let Some((name, skill)) = Skill::load(candidate)? {
-                    loaded.skills.entry(name).or_insert(skill);
-                }
-            }
+            let mut unreadable = Vec::new();
+            discover::skills(path, &mut unreadable)?.into_iter().for_each(|candidate| loaded.add_skill(candidate));
+            loaded.problems.extend(unreadable.into_iter().map(|error| Problem { word: None, kind: "skills", error }));
         }
         Ok(loaded)
     }
 
-    /// Expands `/skill:name args` and `/template args`. Any other text gives `None`.
+    fn add_template(&mut self, file: PathBuf) {
+        let name = Template::name(&file);
+        match Template::load(file) {
+            Ok(template) => _ = self.templates.entry(name).or_insert(template),
+            Err(error) => self.problems.push(Problem { word: Some(name), kind: "prompts", error }),
+        }
+    }
+
+    fn add_skill(&mut self, candidate: discover::Candidate) {
+        let word = Some(format!("{SKILL_PREFIX}{}", skill::default_name(&candidate.path)));
+        match Skill::load(candidate) {
+            Ok(Some((name, skill))) => _ = self.skills.entry(name).or_insert(skill),
+            Ok(None) => {}
+            Err(error) => self.problems.push(Problem { word, kind: "skills", error }),
+        }
+    }
+
+    /// An `extension_error` for each file that was left out.
+    pub fn problems(&self) -> impl Iterator<Item = Event> {
+        let event = |it: &Problem| Event::ExtensionError { event: it.kind.into(), error: it.error.message.clone() };
+        self.problems.iter().map(event)
+    }
+
+    /// Expands `/skill:name args` and `/template args`. Any other text gives `None`, and a broken file's name fails.
     pub fn expand(&self, text: &str, max_bytes: usize) -> Result<Option<String>> {
         let Some(command) = text.strip_prefix('/') else { return Ok(None) };
-        let (word, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+        let (word, arguments) = command.split_at(command.find(char::is_whitespace).unwrap_or(command.len()));
         let word = command_name(word);
         if let Some((name, skill)) = word.strip_prefix(SKILL_PREFIX).and_then(|name| self.skills.get_key_value(name)) {
-            return skill.expand(name, arguments.trim(), max_bytes).map(Some);
+            return skill.expand(name, template::as_typed(arguments), max_bytes).map(Some);
         }
-        self.templates.get(&word).map(|template| substitute(&template.body, arguments, max_bytes)).transpose()
+        if let Some(template) = self.templates.get(&word) {
+            return substitute(&template.body, arguments, max_bytes).map(Some);
+        }
+        let broken = self.problems.iter().find(|problem| problem.word.as_ref() == Some(&word));
+        broken.map_or(Ok(None), |problem| Err(problem.error.clone()))
     }
 
     /// The section of the system prompt that tells the model which skills there are.

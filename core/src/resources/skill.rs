@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::discover::{Candidate, SKILL_FILE};
-use super::document::Document;
+use super::document::{Document, invalid};
 use super::{Expansion, command_name};
 use crate::vocabulary::Result;
 
@@ -24,14 +24,14 @@ impl Skill {
     /// The skill and its name, or `None` for Markdown that is no skill.
     pub fn load(Candidate { path, must_be_skill }: Candidate) -> Result<Option<(String, Self)>> {
         let document = Document::read(path)?;
-        let description = match document.text("description")? {
+        let description = match document.text("description") {
             Some(description) => description.to_owned(),
             None if must_be_skill => {
-                return Err(document.invalid("description", "is required in a skill's front matter"));
+                return Err(invalid(&document.path, "a skill's front matter needs a `description`"));
             }
             None => return Ok(None),
         };
-        let name = document.text("name")?.map_or_else(|| default_name(&document.path), command_name);
+        let name = document.text("name").map_or_else(|| default_name(&document.path), command_name);
         let listed = !document.flag("disable-model-invocation")?;
         Ok(Some((name, Self { path: document.path, description, body: document.body, listed })))
     }
@@ -62,7 +62,8 @@ pub fn listing(skills: &BTreeMap<String, Skill>) -> Option<String> {
     (!items.is_empty()).then(|| format!("{LISTING_INTRO}\n\n<available_skills>\n{items}</available_skills>"))
 }
 
-fn default_name(path: &Path) -> String {
+/// The name of a skill that gives none.
+pub fn default_name(path: &Path) -> String {
     let name = if path.ends_with(SKILL_FILE) {
         // A folder that was named as `..` shows its name only once it is resolved.
         let folder = path.parent().unwrap_or(path);

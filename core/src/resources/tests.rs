@@ -37,8 +37,10 @@ fn names(resources: Result<Resources>) -> Vec<String> {
 #[test]
 fn placeholders_are_filled_once() {
     let cases = [
-        ("$1|$2|$3|$0|$10|$99999999999999999999999", "a b", "a|b||||"),
-        ("$@|$ARGUMENTS", " a \n\t b ", "a b|a b"),
+        ("$1|$2|$3|$5|$99999999999999999999999", "a b", "a|b|||$99999999999999999999999"),
+        ("$1|$10|${12:-}", "a b c d e f g h i j", "a|j|"),
+        ("$@|$ARGUMENTS|${ARGUMENTS}", " 'a' \n\t b ", "a b|'a' \n\t b|'a' \n\t b"),
+        ("$ARGUMENTS", " \r\n\n  if a:\n    b\n", "  if a:\n    b"),
         ("${1:-x}|${2:-y}|${3:-$1}", "a ''", "a|y|$1"),
         ("${@:-none}|${ARGUMENTS:-}", "", "none|"),
         ("${@:2}|${@:2:1}|${@:0:2}|${@:2:0}|${@:4}|${@:3:9}", "a b c", "b c|b|a b|||c"),
@@ -50,6 +52,63 @@ fn placeholders_are_filled_once() {
     ];
     for (body, arguments, expected) in cases {
         assert_eq!(substitute(body, arguments, 1000).unwrap(), expected, "{body} with {arguments}");
+    }
+}
+
+#[test]
+fn a_price_stays_text() {
+    let prices = "$0, $0.99, $1.50, $2,000, $3M, $1k, $5, $9 or $250, not $007";
+    assert_eq!(substitute(&format!("$1.md, $1Key: {prices}"), "a b", 1000).unwrap(), format!("a.md, aKey: {prices}"));
+    let many = "one two three four five six seven eight nine";
+    assert_eq!(substitute(&format!("$@ {prices}"), many, 1000).unwrap(), format!("{many} {prices}"));
+}
+
+#[test]
+fn the_arguments_follow_a_template_that_has_no_placeholder() {
+    let cases = [
+        ("Count.", " the \"cold\"\n aisle ", "Count.\n\nthe \"cold\"\n aisle"),
+        ("Count.", " ", "Count."),
+        ("", " all", "all"),
+        ("Spend $20 in $HOME, ${DIR}.", " a", "Spend $20 in $HOME, ${DIR}.\n\na"),
+        ("Count ${2:-all}.", " a", "Count all."),
+    ];
+    for (body, arguments, expected) in cases {
+        assert_eq!(substitute(body, arguments, 1000).unwrap(), expected);
+    }
+}
+
+#[test]
+fn front_matter_that_is_not_yaml_is_read_as_it_was_meant() {
+    let deep = format!("more:\n  {}x\ndescription: Deep", "- ".repeat(100_000));
+    let cases = [
+        ("argument-hint: [a] [b]\ndescription: 'It''s fine' # really", "It's fine"),
+        ("description: Use it for: vans", "Use it for: vans"),
+        ("description: \"Quick\" and \"dirty\"", "\"Quick\" and \"dirty\""),
+        ("description: \"Opens C:\\Users\"", "Opens C:\\Users"),
+        ("description: [beta]", "[beta]"),
+        ("description: *Bold* {{name}} @you", "*Bold* {{name}} @you"),
+        (
+            "description: Plans rounds.\n  Example: vans\nand bikes\n# a comment",
+            "Plans rounds. Example: vans and bikes",
+        ),
+        ("hint: <a> | [b]: c: d\ndescription: |\n  One: 1\n  # Two", "One: 1\n# Two"),
+        ("description:Tight\nmetadata:\n\tdescription: Inner", "Tight"),
+        ("description: First\ndescription: Second", "Second"),
+        (&deep, "Deep"),
+    ];
+    for (fields, description) in cases {
+        let text = format!("---\n{fields}\ndisable-model-invocation: yes\n---\nBody");
+        let loaded = skills(&folder(&[("a/SKILL.md", &text)])).unwrap();
+        assert_eq!(loaded.commands()[0].description.as_deref(), Some(description));
+        assert_eq!((loaded.skill_listing(), loaded.problems().count()), (None, 0));
+        assert!(expand(&loaded, "/skill:a").unwrap().ends_with(">\nBody\n</skill>"));
+    }
+}
+
+#[test]
+fn a_rule_at_the_top_is_no_front_matter() {
+    for text in ["---\nRead this first.\n---\nThen this.", "---\n\n- Only one rule"] {
+        assert_eq!(expand(&prompts(&folder(&[("a.md", text)])).unwrap(), "/a").unwrap(), text);
     }
 }
 
@@ -162,28 +221,30 @@ fn a_missing_path_names_its_option() {
 }
 
 #[test]
-fn a_malformed_file_is_reported_with_its_line() {
-    let deep = format!("---\nmore:\n  {}x\n---", "- ".repeat(100_000));
-    let cases = [
-        ("\n---\nname: a\nBody", "line 2: the front matter that starts here"),
-        ("---\nname: a\ndescription: one: two\n---", "line 3: bad front matter"),
-        ("---\n- a\n---", "line 2: bad front matter: expected fields"),
-        ("---\nname: a\n\nname: b\n---", "line 4: bad front matter: `name` is given twice"),
-        ("---\nname: a\ndescription: [b]\n---", "line 3: `description` must be text"),
-        ("---\nname: a\ndescription:\n---", "line 3: `description` is required"),
-        ("Only a body", "line 1: `description` is required"),
-        ("---\ndescription: a\ndisable-model-invocation: maybe\n---", "line 3: `disable-model-invocation` must be"),
-        (&deep, "line 3: bad front matter: nesting"),
+fn a_broken_file_is_reported_and_costs_only_itself() {
+    let cases: [(&[u8], &str); 6] = [
+        (b"\n---\nname: a\nBody", "the front matter has no closing"),
+        (b"---\nname: a\ndescription:\n---", "a skill's front matter needs a `description`"),
+        (b"Only a body", "a skill's front matter needs a `description`"),
+        (b"---\ndescription: a\ndisable-model-invocation: maybe\n---", "`disable-model-invocation` must be"),
+        (b"fine\ncaf\xe9", "line 2 is not UTF-8"),
+        (b"U\0T\0F\0", "this is not UTF-8"),
     ];
-    for (text, expected) in cases {
-        let Error { code, message, .. } = skills(&folder(&[("a/SKILL.md", text)])).unwrap_err();
-        assert!(code == ErrorCode::InvalidFile && message.contains(&format!("SKILL.md, {expected}")), "{message}");
+    for (bytes, expected) in cases {
+        let folder = folder(&[("a/SKILL.md", ""), ("tidy/SKILL.md", TIDY)]);
+        fs::write(folder.path().join("a/SKILL.md"), bytes).unwrap();
+        let loaded = skills(&folder).unwrap();
+        let Error { code, message, .. } = loaded.expand("/skill:a now", 1000).unwrap_err();
+        assert!(code == ErrorCode::InvalidFile && message.contains(&format!("SKILL.md: {expected}")), "{message}");
+        let reported = json::to_value(loaded.problems().collect::<Vec<_>>());
+        assert_eq!(reported, json!([{"type": "extension_error", "event": "skills", "error": message}]));
+        assert_eq!(names(Ok(loaded)), ["skill:tidy"]);
     }
-    let folder = folder(&[]);
-    fs::write(folder.path().join("a.md"), b"fine\ncaf\xe9").unwrap();
-    assert!(prompts(&folder).unwrap_err().message.contains("a.md, line 2: this is not UTF-8"));
+    let folder = folder(&[("z.md", "Last")]);
     fs::File::create(folder.path().join("a.md")).unwrap().set_len(1 << 30).unwrap();
-    assert!(prompts(&folder).unwrap_err().message.contains("a.md: the file is past the limit of 32 MiB"));
+    let loaded = prompts(&folder).unwrap();
+    assert!(loaded.expand("/a", 1000).unwrap_err().message.contains("a.md: the file is past the limit of 32 MiB"));
+    assert_eq!((loaded.problems().count(), expand(&loaded, "/z").unwrap().as_str()), (1, "Last"));
 }
 
 #[test]
