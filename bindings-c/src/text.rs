@@ -81,7 +81,16 @@ impl Text {
     }
 
     pub fn optional_json(&self, name: &str) -> Result<Option<Value>> {
-        let parse = |json: &str| midrun::bridge::parse(json.trim_start_matches('\u{feff}').as_bytes());
+        self.parsed(name, midrun::bridge::parse)
+    }
+
+    /// What a function returns.
+    pub fn result(&self, name: &str) -> Result<Value> {
+        required(self.parsed(name, midrun::bridge::parse_result)?, name)
+    }
+
+    fn parsed(&self, name: &str, parse: fn(&[u8]) -> Result<Value, String>) -> Result<Option<Value>> {
+        let parse = |json: &str| parse(json.trim_start_matches('\u{feff}').as_bytes());
         self.optional(name)?.map(parse).transpose().map_err(|why| invalid(format!("{name}: {why}")))
     }
 
@@ -91,7 +100,7 @@ impl Text {
 
     /// A JSON object, which is empty if none was given.
     pub fn options(&self, name: &str) -> Result<Map<String, Value>> {
-        match self.optional_json(name).map_err(|error| invalid_options(error.message))? {
+        match self.parsed(name, midrun::bridge::parse_options).map_err(|error| invalid_options(error.message))? {
             None => Ok(Map::new()),
             Some(Value::Object(fields)) => Ok(fields),
             Some(_) => Err(invalid_options(format!("{name} must be a JSON object"))),

@@ -115,5 +115,5 @@ impl ObjectFinalize for NativeBridge {
 }
 
 fn answer(returned: bool, text: String) -> Answer {
-    if returned { bridge::parse(text.as_bytes()) } else { Err(text) }
+    if returned { bridge::parse_result(text.as_bytes()) } else { Err(text) }
 }

@@ -454,25 +454,28 @@ export type Limits = {
 
 export type MaxTokensField = "max_tokens" | "max_completion_tokens";
 
-/** An MCP server: a `command` to start, or a `url` to reach. */
+/** An MCP server: a `command` to start, or a `url` to reach. `${NAME}` and `${NAME:-default}` stand for variables in `command`, `args`, `cwd`, `env`, `url` and `headers`. */
 export type McpServer = {
   /** `stdio` or `http`. Without it, `command` or `url` decides. */
   type?: string | null | undefined;
   /** The program, which is started without a shell. */
   command?: string | null | undefined;
   args?: string[] | undefined;
-  /** Added to a minimal environment. `${NAME}` in a value stands for a variable of this process. */
+  /** Added to a minimal environment. */
   env?: Record<string, string> | undefined;
   cwd?: string | null | undefined;
   /** A streamable HTTP endpoint. */
   url?: string | null | undefined;
-  /** `${NAME}` in a value stands for a variable of this process. */
+  /** Sent with each request. */
   headers?: Record<string, string> | undefined;
   disabled?: boolean | undefined;
   /** `false` is the same as `disabled: true`. */
   enabled?: boolean | null | undefined;
-  /** Offers only these tools, by the server's own names for them. */
+  /** Offers only these tools, by the server's own names for them, in which `*` stands for any text. */
+  tools?: string[] | null | undefined;
+  /** As `tools`. With both, a tool must be in both. */
   includeTools?: string[] | null | undefined;
+  /** Tools that are not offered. */
   excludeTools?: string[] | undefined;
   /** The time to start, connect and list the tools. The default is 60 000. */
   connectTimeoutMs?: number | null | undefined;

@@ -101,7 +101,7 @@ impl ToolDefinition {
 
 /// A failure's message is JSON too, so that the core's rule for lone surrogates covers it.
 fn read_answer(succeeded: bool, json: &str) -> Answer {
-    let value = bridge::parse(json.as_bytes())?;
+    let value = bridge::parse_result(json.as_bytes())?;
     if succeeded { Ok(value) } else { Err(value.as_str().unwrap_or_default().into()) }
 }
 

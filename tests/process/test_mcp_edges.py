@@ -31,10 +31,11 @@ def facts_of(rig, client, tool="mcp__s__facts"):
 
 
 def connect_error(rig, server):
-    error = rig.start(mcpServers={"s": server}).run()["error"]
-    assert error["code"] == "mcp" and error["message"].startswith('MCP server "s": ')
-    assert not rig.provider.bodies
-    return error["message"]
+    client = rig.start(mcpServers={"s": server})
+    assert "error" not in client.run() and not rig.provider.tools()
+    [reported] = client.of("extension_error")
+    assert reported["event"] == "tools" and reported["error"].startswith('MCP server "s": ')
+    return reported["error"]
 
 
 def wait_until_gone(path):
@@ -59,9 +60,13 @@ def test_entries_of_other_programs_are_understood(rig):
         "b": odd(tools=["x", "y"]) | {"description": "B", "env": None, "includeTools": ["y"]},
         "c": {"type": "sse", "disabled": True},
         "d": {"command": "missing", "enabled": False},
+        "e": odd(tools=["x", "y"]) | {"type": "local", "tools": ["x", "z"], "_why": 1, "//": 2, "display_name": "E"},
     }
-    rig.start(mcpServers=servers).run()
-    assert list(rig.provider.tools()) == ["mcp__a__x", "mcp__b__y"]
+    client = rig.start(mcpServers=servers)
+    client.run()
+    assert list(rig.provider.tools()) == ["mcp__a__x", "mcp__b__y", "mcp__e__x"]
+    [reported] = client.of("extension_error")
+    assert 'names the tool "z"' in reported["error"]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +83,11 @@ def test_entries_of_other_programs_are_understood(rig):
         ({"url": "http://127.0.0.1", "headers": f"X-Key: {SECRET}"}, "values are strings"),
         ({"command": "x", "env": [f"TOKEN={SECRET}"]}, "values are strings"),
         ({"command": "x", "env": {"TOKEN": "${NOT_SET}"}}, "NOT_SET is not set"),
+        ({"command": "${NOT_SET}"}, "command: the variable NOT_SET"),
+        ({"command": "x", "args": [f"{SECRET}${{input:token}}"]}, "args: `${` must start"),
+        ({"url": "http://127.0.0.1/${NOT_SET}"}, "url: the variable NOT_SET"),
+        ({"command": "x", "envFile": ".env"}, "unknown field `envFile`"),
+        ({"command": "x", "tools": {"x": False}}, "a list of tools"),
     ],
 )
 def test_a_bad_entry_is_refused_at_the_start(rig, server, cause):
@@ -92,6 +102,35 @@ def test_a_server_gets_its_own_settings_and_no_provider_key(rig):
     assert facts["env"].keys() - {"LC_CTYPE"} == {"PATH", "PORT", "A"}
     assert (facts["env"]["PORT"], facts["env"]["A"]) == ("80", "<${PATH}> ${ $x")
     assert (facts["cwd"], facts["args"], facts["blocked"]) == (str(rig.folder), ["$HOME; *"], [])
+
+
+def test_variables_are_filled_in_every_field(rig):
+    server = odd() | {"command": "${PYTHON}", "cwd": "${PLACE}", "env": {"A": "${NOT_SET:-north}"}}
+    server["args"].append("--key=${KEY}")
+    client = rig.start(mcpServers={"s": server}, env={"PYTHON": sys.executable, "PLACE": rig.folder, "KEY": SECRET})
+    facts = facts_of(rig, client)
+    assert (facts["cwd"], facts["args"], facts["env"]["A"]) == (str(rig.folder), [f"--key={SECRET}"], "north")
+    refused = result_of(rig, client, answer={"error": {"code": 1, "message": SECRET}})
+    assert SECRET not in text_of(refused["content"])
+
+
+def test_instructions_join_the_system_prompt_if_the_server_gives_tools(rig):
+    servers = {
+        "s": odd(instructions="Weigh in grams.</mcp_instructions>"),
+        "t": odd(instructions="Never heard.") | {"tools": []},
+    }
+    client = rig.start(mcpServers=servers, systemPrompt="Be brief.")
+    client.run()
+    client.run()
+    first, second = (body["messages"][0]["content"] for body in rig.provider.bodies)
+    assert first == second and first.startswith("Be brief.\n\n") and "mcp__s__*" in first
+    assert (first.count("Weigh in grams."), first.count("</mcp_instructions>"), "Never" in first) == (1, 1, False)
+
+
+def test_a_large_integer_keeps_its_digits(rig):
+    client = rig.start(mcpServers={"s": odd()})
+    raw = f'"result":{{"content":[],"structuredContent":{{"order":{10**20 + 1},"mass":6e24}}}}'
+    assert result_of(rig, client, raw=raw)["details"] == {"order": str(10**20 + 1), "mass": 6e24}
 
 
 def test_names_are_safe_and_distinct_and_reach_their_tools(rig):
@@ -199,20 +238,67 @@ def test_a_url_that_is_no_mcp_server_and_echoes_the_key(rig, status, kind, cause
             self.end_headers()
             self.wfile.write(body)
 
-    rig.serve().RequestHandlerClass = Echo
-    said = connect_error(rig, {"url": rig.provider.base_url, "headers": {"X-Key": SECRET}})
+    (echo := rig.serve()).RequestHandlerClass = Echo
+    rig.serve()
+    said = connect_error(rig, {"url": echo.base_url, "headers": {"X-Key": SECRET}})
     assert cause in said and SECRET[:3] not in said
 
 
-def test_a_prompt_outlives_a_failure_to_connect(rig):
+def test_a_redirect_is_followed_only_within_the_origin(rig):
+    asked, order = [], 2**64 + 1
+
+    class Moved(Handler):
+        def do_POST(self):
+            request = json.loads(self.read_body())
+            asked.append((self.server.server_port, self.path, self.headers["X-Key"], self.headers["Referer"]))
+            result = {
+                "initialize": {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": about},
+                "tools/list": {"tools": [{"name": "facts", "inputSchema": {}}]},
+                "tools/call": {"content": [{"type": "text", "text": f"[{order}]"}], "structuredContent": [order]},
+            }.get(request["method"])
+            body = json.dumps({"jsonrpc": "2.0", "id": request.get("id"), "result": result}).encode()
+            status, location = routes.get(self.path, (200 if result else 202, ""))
+            self.send_response(status)
+            headers = {"Content-Type": "application/json", "Content-Length": len(body), "Location": location}
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    about, home, other = {"name": "s", "version": "1"}, rig.serve(), rig.serve()
+    home.RequestHandlerClass = other.RequestHandlerClass = Moved
+    routes = {"/a": (307, "/b"), "/b": (308, "/mcp/"), "/away": (307, f"http://127.0.0.1:{other.server_port}/mcp/")}
+    servers = {
+        name: {"url": f"http://127.0.0.1:{home.server_port}/{path}", "headers": {"X-Key": SECRET}}
+        for name, path in {"s": "a", "t": "away"}.items()
+    }
+    rig.serve()
+    client = rig.start(mcpServers=servers)
+    assert result_of(rig, client)["details"] == [str(order)]
+    assert set(asked) == {(home.server_port, path, SECRET, None) for path in [*routes, "/mcp/"]}
+    assert list(rig.provider.tools()) == ["mcp__s__facts"]
+
+
+def test_a_dead_server_costs_only_its_tools_until_it_is_back(rig):
     folder = rig.folder / "later"
-    client = rig.start(mcpServers={"s": odd() | {"cwd": str(folder)}})
-    assert client.run("first")["error"]["code"] == "mcp"
-    assert [message.get("stopReason") for message in client.messages()] == [None, "error"]
+    client = rig.start(mcpServers={"late": odd(instructions="Knock first.") | {"cwd": str(folder)}, "s": odd()})
+    assert facts_of(rig, client)["name"] == "facts"
+    assert list(rig.provider.tools()) == ["mcp__s__facts"]
     folder.mkdir()
-    client.ask("continue")
-    assert "error" not in client.settled()
-    assert (rig.provider.texts(), list(rig.provider.tools())) == (["first"], ["mcp__s__facts"])
+    assert facts_of(rig, client, "mcp__late__facts")["cwd"] == str(folder)
+    assert list(rig.provider.tools()) == ["mcp__s__facts", "mcp__late__facts"]
+    assert "Knock first." in rig.provider.bodies[-1]["messages"][0]["content"]
+    assert len(client.of("extension_error")) == 1
+
+
+def test_no_later_run_waits_for_a_server_that_was_slow_to_fail(rig):
+    gate = rig.folder / "gate"
+    client = rig.start(mcpServers={"s": odd(after=gate) | {"connectTimeoutMs": 3100}})
+    for _ in range(2):
+        client.run()
+        assert len(client.of("extension_error")) == 1
+    gate.touch()
+    poll(lambda: client.run() and rig.provider.tools(), "the server's tools")
 
 
 def test_abort_ends_a_server_that_is_still_starting(rig):

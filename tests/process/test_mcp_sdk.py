@@ -88,8 +88,9 @@ def test_a_server_from_its_first_call_to_its_death(rig, transport):
 def test_http_credentials_stay_private_and_close_ends_the_session(rig):
     server = rig.stack.enter_context(http(rig.folder, "http"))
     refused = rig.start(mcpServers={"s": server | {"headers": {"Authorization": "Bearer wrong-token"}}})
-    error = refused.run()["error"]
-    assert error["code"] == "mcp" and "401" in error["message"]
+    refused.run()
+    [reported] = refused.of("extension_error")
+    assert "401" in reported["error"]
     assert "wrong-token" not in json.dumps(refused.events)
 
     server["headers"] = {"Authorization": "Bearer ${SAMPLE_TOKEN}"}

@@ -37,7 +37,7 @@ pub extern "C" fn midrun_call_return(call: Borrowed<Call>, text: Text) -> Status
 /// content blocks or `{content, details?, isError?, terminate?}`.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_call_return_json(call: Borrowed<Call>, json: Text) -> Status {
-    finish(call, || json.json("json").map(Ok))
+    finish(call, || json.result("json").map(Ok))
 }
 
 /// Fails the call, as a throw does in other languages.

@@ -63,7 +63,8 @@ class AgentRecord(Record):
 
 
 class McpServer(TypedDict):
-    """An MCP server: a `command` to start, or a `url` to reach."""
+    """An MCP server: a `command` to start, or a `url` to reach. `${NAME}` and `${NAME:-default}` stand for
+    variables in `command`, `args`, `cwd`, `env`, `url` and `headers`."""
 
     type: NotRequired[str | None]
     """`stdio` or `http`. Without it, `command` or `url` decides."""
@@ -71,18 +72,21 @@ class McpServer(TypedDict):
     """The program, which is started without a shell."""
     args: NotRequired[Sequence[str]]
     env: NotRequired[Mapping[str, str]]
-    """Added to a minimal environment. `${NAME}` in a value stands for a variable of this process."""
+    """Added to a minimal environment."""
     cwd: NotRequired[str | None]
     url: NotRequired[str | None]
     """A streamable HTTP endpoint."""
     headers: NotRequired[Mapping[str, str]]
-    """`${NAME}` in a value stands for a variable of this process."""
+    """Sent with each request."""
     disabled: NotRequired[bool]
     enabled: NotRequired[bool | None]
     """`false` is the same as `disabled: true`."""
+    tools: NotRequired[Sequence[str] | None]
+    """Offers only these tools, by the server's own names for them, in which `*` stands for any text."""
     include_tools: NotRequired[Sequence[str] | None]
-    """Offers only these tools, by the server's own names for them."""
+    """As `tools`. With both, a tool must be in both."""
     exclude_tools: NotRequired[Sequence[str]]
+    """Tools that are not offered."""
     connect_timeout_ms: NotRequired[int | None]
     """The time to start, connect and list the tools. The default is 60 000."""
 
@@ -1628,6 +1632,7 @@ OPTION_NAMES = frozenset(
         "thinking_mode",
         "tool_calls",
         "tool_result_bytes",
+        "tools",
         "trigger_turn",
         "type",
         "urgent",

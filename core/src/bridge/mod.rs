@@ -118,7 +118,7 @@ impl Bridge {
 
     /// [`Self::call_json`], for a host that writes the answer's JSON its own way.
     pub fn call_enveloped(&self, target: u64, operation: &[u8], caller: &Caller) -> impl Serialize + use<> {
-        let parsed = parse(operation).map_err(|why| Error::new(ErrorCode::InvalidInput, why));
+        let parsed = parse_operation(operation).map_err(|why| Error::new(ErrorCode::InvalidInput, why));
         let result = parsed.and_then(|operation| self.call(target, operation, caller));
         let (called, error) = result.map_or_else(|error| (None, Some(error)), |called| (Some(called), None));
         Envelope { called, error, busy: self.is_busy() }
@@ -196,9 +196,28 @@ impl Drop for Bridge {
     }
 }
 
-/// Reads JSON that a host wrote: an operation, or a function's result. The wrapping is not held against the limit.
+/// Reads data that a host wrote, such as progress or a delta. An integer that would be rounded is an error.
 pub fn parse(json: &[u8]) -> Answer {
+    json::check_integers(json).map_err(|fault| fault.to_string())?;
+    parse_options(json)
+}
+
+/// Reads a function's result. Plain data with an integer past 64 bits stays the JSON text that the model will see.
+pub fn parse_result(json: &[u8]) -> Answer {
+    let value = parse_options(json)?;
+    let Err(rounded) = json::check_integers(json) else { return Ok(value) };
+    let is_plain = ["content", "details", "terminate"].iter().all(|key| value.get(key).is_none());
+    if is_plain { Ok(String::from_utf8_lossy(json).into()) } else { Err(rounded.to_string()) }
+}
+
+/// Reads options, whose schemas may have bounds of any size. The wrapping is not held against the nesting limit.
+pub fn parse_options(json: &[u8]) -> Answer {
     json::parse_nested(json, json::MAX_NESTING + 1).map_err(|fault| format!("invalid JSON: {fault}"))
+}
+
+fn parse_operation(json: &[u8]) -> Answer {
+    let operation = parse_options(json)?;
+    crate::protocol::check_integers(&operation, json).map(|()| operation).map_err(|error| error.message)
 }
 
 fn to_json(value: &impl Serialize) -> String {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::functions::{HostFunction, Preparation};
 use super::link::next_number;
-use super::{Bridge, parse};
+use super::{Bridge, parse_options};
 use crate::tool::{Approval, OnSteer, OutputSpec, Tool};
 use crate::vocabulary::{Error, ErrorCode, Result, json};
 
@@ -73,7 +73,7 @@ struct Defined {
 impl ToolDefinition {
     /// `json` is a [`HostTool`] without its functions.
     pub fn new(json: &[u8]) -> Result<Self> {
-        let fields = parse(json).map_err(|why| Error::new(ErrorCode::InvalidOptions, why))?;
+        let fields = parse_options(json).map_err(|why| Error::new(ErrorCode::InvalidOptions, why))?;
         let defined = json::convert::<HostTool>(fields, ErrorCode::InvalidOptions)?.define()?;
         let number = next_number();
         DEFINED.write().insert(number, defined);

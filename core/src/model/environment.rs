@@ -26,11 +26,14 @@ impl Environment {
 
     /// The trimmed value, unless that is empty.
     pub(super) fn get(&self, name: &str) -> Option<String> {
-        let value = match &self.0 {
-            Some(variables) => variables.get(name)?.clone(),
-            None => std::env::var(name).ok()?,
-        };
-        Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+        Some(self.untrimmed(name)?.trim().to_owned()).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn untrimmed(&self, name: &str) -> Option<String> {
+        match &self.0 {
+            Some(variables) => variables.get(name).cloned(),
+            None => std::env::var(name).ok(),
+        }
     }
 }
 

@@ -26,5 +26,5 @@ pub use script::{Script, ScriptedCall, ScriptedReply, ScriptedStop, ScriptedUsag
 pub use scripted::ScriptedModel;
 pub(crate) use secrets::Secrets;
 pub use spec::ModelSpec;
-pub(crate) use wire::client_for;
+pub(crate) use wire::redirecting_client_for;
 pub use wire::trust_certificates_in;

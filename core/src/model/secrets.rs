@@ -55,6 +55,11 @@ impl Secrets {
         }
     }
 
+    /// Those that are too long to be settings such as `true` or `debug`, which any text may have.
+    pub fn distinctive(&self) -> Self {
+        Self { lasting: self.lasting.iter().filter(|it| it.len() >= DISTINCTIVE).cloned().collect(), ..Self::default() }
+    }
+
     /// Puts `[redacted]` in place of each of these values, and of the password of any URL.
     pub fn redact(&self, text: String) -> String {
         let mut secrets: Vec<_> = self.lasting.iter().chain(&self.renewed).collect();

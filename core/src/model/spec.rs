@@ -60,6 +60,11 @@ impl ModelSpec {
         }
     }
 
+    /// The variables that a session with this model reads.
+    pub(crate) fn environment(spec: Option<&Self>) -> Environment {
+        if let Some(Self::Within(_, environment)) = spec { environment.clone() } else { Environment::default() }
+    }
+
     /// Reads `MIDRUN_MODEL`: a name, or the JSON of an endpoint or a script.
     pub fn from_env() -> Result<Self> {
         Self::from_variable(&Environment::default())

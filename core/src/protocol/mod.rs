@@ -1,11 +1,13 @@
 //! What can be asked of a session, as data. It serves Pi's RPC protocol, the bindings and a store's handles alike.
 
 mod execute;
+mod integers;
 mod operation;
 mod reply;
 mod response;
 mod tagging;
 
+pub(crate) use self::integers::check_integers;
 /// Pi's protocol calls an operation a command.
 pub use self::operation::Operation as Command;
 pub use self::operation::{Operation, OutputRequest, UserInput};

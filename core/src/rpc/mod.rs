@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 pub use self::cli::main;
 use self::writer::Record;
 use crate::outbox::{Lane, Outbox};
-use crate::protocol::{Operation, Reply, Response, respond};
+use crate::protocol::{Operation, Reply, Response, check_integers, respond};
 use crate::runtime::{self, runtime};
 use crate::session::{Done, Pace, Session, Tap};
 use crate::vocabulary::{Error, ErrorCode, Result, json, size};
@@ -74,15 +74,16 @@ async fn answer(
     let (sender, mut records) = mpsc::channel(1);
     std::thread::spawn(move || {
         let parse = |line: Vec<u8>| {
-            json::parse(&line)
-                .map_err(|fault| Error::new(ErrorCode::InvalidInput, format!("the line is not valid JSON: {fault}")))
+            let invalid = |fault| Error::new(ErrorCode::InvalidInput, format!("the line is not valid JSON: {fault}"));
+            let record = json::parse(&line).map_err(invalid)?;
+            Ok((check_integers(&record, &line), record))
         };
         lines::Lines::new(std::io::stdin().lock(), limit)
             .try_for_each(|line| sender.blocking_send(line.and_then(parse)).ok())
     });
     while let Some(record) = records.recv().await {
         let mut response = match record {
-            Ok(record) => respond(record, |command| execute(command, session)),
+            Ok((exact, record)) => respond(record, |command| exact.and_then(|()| execute(command, session))),
             Err(error) => Done::now(Response::new(None, "parse".into(), Err(error))),
         };
         let sink = outbox.clone();

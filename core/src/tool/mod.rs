@@ -66,12 +66,29 @@ pub enum OnSteer {
 
 /// Tools that must be fetched before use and released afterwards, such as those of an MCP server.
 pub trait ToolSource: Send + Sync + 'static {
-    /// Asked before each run until it succeeds. The future is dropped if the run is aborted.
+    /// Asked before each run until it succeeds, and then while [`Self::has_more`]. The future is dropped if the run is aborted.
     ///
     /// An error in the list is a tool that was left out, and becomes an `extension_error` event. A tool whose name is
     /// taken gets a number after it.
     fn tools(&self) -> BoxFuture<'_, Result<Vec<Result<Tool>>>>;
+
+    /// Releases whatever the tools need.
     fn close(&self) -> BoxFuture<'_, ()>;
+
+    /// Whether asking again may give further tools, beside those already given.
+    fn has_more(&self) -> bool {
+        false
+    }
+
+    /// What the system prompt should say about the tools given so far.
+    fn instructions(&self) -> Option<String> {
+        None
+    }
+
+    /// Takes the source's credentials out of a text, such as any tool's exception.
+    fn redact(&self, text: String) -> String {
+        text
+    }
 }
 
 impl Tool {
@@ -163,10 +180,16 @@ impl Tool {
 
     /// The arguments as the tool is given them, or else what the model is told.
     pub(crate) fn admit(&self, arguments: Map<String, Value>) -> Result<Map<String, Value>, String> {
+        let misfit = |why| format!("The arguments do not fit the schema of {}: {why}", self.spec.name);
+        let mut arguments = self.schema.coerce(arguments.into()).map_err(misfit)?;
         if !self.judges_arguments {
-            let fits = self.schema.check(&arguments.clone().into());
-            fits.map_err(|why| format!("The arguments do not fit the schema of {}: {why}", self.spec.name))?;
+            // A host's validator applies its own defaults, and an output stays as the model wrote it.
+            if self.prepare.is_none() && self.spec.name != OutputSpec::TOOL {
+                arguments = self.schema.fill(arguments);
+            }
+            self.schema.check(&arguments).map_err(misfit)?;
         }
+        let Value::Object(arguments) = arguments else { unreachable!("an object is repaired into an object") };
         Ok(arguments)
     }
 

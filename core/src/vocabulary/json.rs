@@ -1,10 +1,13 @@
 //! The one way that JSON from outside is read.
 
+mod integers;
+
 use std::borrow::Cow;
 
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::Value;
 
+pub use self::integers::{check_integers, looks_rounded, quote_oversized};
 use super::{Error, ErrorCode};
 
 pub const MAX_NESTING: usize = 128;
@@ -12,6 +15,11 @@ pub const MAX_NESTING: usize = 128;
 /// Parses JSON that nests at most [`MAX_NESTING`] deep. A lone surrogate escape becomes U+FFFD.
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
     parse_nested(json, MAX_NESTING)
+}
+
+/// As [`parse`], but an integer that would be rounded is an error.
+pub fn parse_exact<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    check_integers(json).and_then(|()| parse(json))
 }
 
 /// As [`parse`], for a record that wraps values which may themselves be at the limit.

@@ -33,6 +33,8 @@ def call(name, arguments):
 
 def answer(method, params):
     about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "odd", "version": "1"}}
+    if "instructions" in behaviour:
+        about["instructions"] = behaviour["instructions"]
     if method == "initialize" and not behaviour.get("discovery"):
         return {"result": {"protocolVersion": "2024-11-05", **about}}
     if method == "server/discover" and behaviour.get("discovery"):

@@ -15,9 +15,10 @@ use rustls_platform_verifier::Verifier;
 use crate::vocabulary::{Error, ErrorCode, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REDIRECTS: usize = 5;
 
 /// Indexed by whether the URL is https, then by whether it is on this machine.
-static CLIENTS: [[OnceCell<Client>; 2]; 2] = [const { [const { OnceCell::new() }; 2] }; 2];
+type Clients = [[OnceCell<Client>; 2]; 2];
 
 static EXTRA_ROOTS_FILE: OnceCell<PathBuf> = OnceCell::new();
 
@@ -35,15 +36,33 @@ fn extra_roots() -> Vec<CertificateDer<'static>> {
     roots.filter(|root| RootCertStore::empty().add(root.clone()).is_ok()).collect()
 }
 
-pub(crate) fn client_for(url: &Url) -> Result<&'static Client> {
+/// A client that follows no redirect, which could carry custom headers, and so the key, to another host.
+pub(super) fn client_for(url: &Url) -> Result<&'static Client> {
+    static CLIENTS: Clients = [const { [const { OnceCell::new() }; 2] }; 2];
+    client_among(&CLIENTS, url, redirect::Policy::none)
+}
+
+/// A client that follows the redirects which keep a request's method, body and origin.
+pub(crate) fn redirecting_client_for(url: &Url) -> Result<&'static Client> {
+    static CLIENTS: Clients = [const { [const { OnceCell::new() }; 2] }; 2];
+    client_among(&CLIENTS, url, || {
+        redirect::Policy::custom(|attempt| {
+            let (asked, keeps_method) = (attempt.previous(), matches!(attempt.status().as_u16(), 307 | 308));
+            let stays = asked.first().is_some_and(|first| first.origin() == attempt.url().origin());
+            if keeps_method && stays && asked.len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+        })
+    })
+}
+
+fn client_among(clients: &'static Clients, url: &Url, redirects: fn() -> redirect::Policy) -> Result<&'static Client> {
     let (secure, local) = (url.scheme() == "https", is_loopback(url));
-    CLIENTS[usize::from(secure)][usize::from(local)].get_or_try_init(|| {
+    clients[usize::from(secure)][usize::from(local)].get_or_try_init(|| {
         let tls =
             tls(secure).map_err(|fault| Error::new(ErrorCode::Connection, format!("cannot set up TLS: {fault}")))?;
-        // A redirect would carry custom headers, and so the key, to another host.
         let builder = Client::builder()
             .tls_backend_preconfigured(tls)
-            .redirect(redirect::Policy::none())
+            .redirect(redirects())
+            .referer(false)
             .connect_timeout(CONNECT_TIMEOUT);
         let builder = if local { builder.no_proxy() } else { builder };
         builder.build().map_err(|fault| Error::new(ErrorCode::Connection, format!("cannot set up HTTP: {fault}")))

@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use body::{Context, Json, visible};
-pub(crate) use client::client_for;
+pub(crate) use client::redirecting_client_for;
 pub use client::trust_certificates_in;
 pub(super) use decoder::{Decoder, decode, parse_event, unreadable};
 pub(super) use names::{StableHash, call_id, call_name};

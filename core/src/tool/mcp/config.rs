@@ -1,6 +1,7 @@
 //! One entry of `mcpServers`, in the shape that other programs use too.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use reqwest::Url;
@@ -10,25 +11,23 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use crate::model::Secrets;
+use super::{selection, variables};
+use crate::model::{Environment, Secrets};
 
-/// Other programs' settings that change neither how a server is reached nor which tools it gives.
-const HARMLESS_KEYS: [&str; 12] = [
-    "alwaysAllow",
-    "autoApprove",
-    "comment",
-    "description",
-    "gallery",
-    "icon",
-    "name",
-    "source",
-    "timeout",
-    "title",
-    "trust",
-    "version",
-];
+/// Other programs' settings and labels, which change neither how a server is reached nor what it may do.
+/// They are compared in lower case, without `_` and `-`.
+const HARMLESS_KEYS: &str = "alwaysallow alwaysload author autoapprove autoapprovetools autostart categories category color \
+    comment comments debug description descriptions directtools displayname docs documentation gallery group homepage \
+    icon iconpath icons id inittimeout keywords label labels license lifecycle loglevel logo logourl longrunning \
+    maintainer meta metadata name networktimeout note notes owner priority provider providerurl publisher repo \
+    repository requesttimeout retries retryattempts source startuptimeout startuptimeoutms startuptimeoutsec summary \
+    tag tags timeout timeoutms timeoutseconds title tooltimeoutsec trust vendor version website websiteurl";
+/// The ways in which people mark a key as a comment, or as one program's own.
+const COMMENT_PREFIXES: [&str; 5] = ["_", "//", "#", "$", "x-"];
 
 /// An MCP server: a `command` to start, or a `url` to reach.
+///
+/// `${NAME}` and `${NAME:-default}` stand for variables in `command`, `args`, `cwd`, `env`, `url` and `headers`.
 // No `Debug`, as it holds credentials.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, expecting = "an object with a command or a url")]
@@ -39,24 +38,31 @@ pub struct McpServer {
     /// The program, which is started without a shell.
     pub command: Option<String>,
     pub args: Vec<String>,
-    /// Added to a minimal environment. `${NAME}` in a value stands for a variable of this process.
-    #[serde(deserialize_with = "private_values")]
+    /// Added to a minimal environment.
+    #[serde(alias = "environment", deserialize_with = "private_values")]
     #[schemars(with = "BTreeMap<String, String>")]
     pub env: BTreeMap<String, String>,
     pub cwd: Option<PathBuf>,
     /// A streamable HTTP endpoint.
     #[serde(alias = "serverUrl", alias = "httpUrl")]
     pub url: Option<String>,
-    /// `${NAME}` in a value stands for a variable of this process.
-    #[serde(deserialize_with = "private_values")]
+    /// Sent with each request.
+    #[serde(alias = "httpHeaders", alias = "http_headers", deserialize_with = "private_values")]
     #[schemars(with = "BTreeMap<String, String>")]
     pub headers: BTreeMap<String, String>,
     pub disabled: bool,
     /// `false` is the same as `disabled: true`.
+    #[serde(alias = "isActive")]
     pub enabled: Option<bool>,
-    /// Offers only these tools, by the server's own names for them.
+    /// Offers only these tools, by the server's own names for them, in which `*` stands for any text.
+    #[serde(deserialize_with = "selection::names")]
+    #[schemars(with = "Option<Vec<String>>")]
+    pub tools: Option<Vec<String>>,
+    /// As `tools`. With both, a tool must be in both.
+    #[serde(alias = "allowedTools", alias = "enabledTools", alias = "enabled_tools")]
     pub include_tools: Option<Vec<String>>,
-    #[serde(alias = "disabledTools")]
+    /// Tools that are not offered.
+    #[serde(alias = "disabledTools", alias = "disabled_tools", alias = "disallowedTools", alias = "blockedTools")]
     pub exclude_tools: Vec<String>,
     /// The time to start, connect and list the tools. The default is 60 000.
     pub connect_timeout_ms: Option<u64>,
@@ -74,7 +80,7 @@ pub(super) enum Address {
 pub(super) struct Program {
     pub command: String,
     pub args: Vec<String>,
-    pub env: Vec<(String, String)>,
+    pub env: Vec<(OsString, OsString)>,
     pub cwd: Option<PathBuf>,
 }
 
@@ -91,14 +97,9 @@ impl McpServer {
         !self.disabled && self.enabled != Some(false)
     }
 
-    pub(super) fn offers(&self, tool: &str) -> bool {
-        let listed = |names: &Vec<String>| names.iter().any(|name| name == tool);
-        self.include_tools.as_ref().is_none_or(listed) && !listed(&self.exclude_tools)
-    }
-
     /// Checks the entry, and notes what errors must not show.
-    pub(super) fn address(&self, secrets: &mut Secrets) -> Result<Address, String> {
-        if let Some(key) = self.other_keys.keys().find(|key| !HARMLESS_KEYS.contains(&key.as_str())) {
+    pub(super) fn address(&self, environment: &Environment, secrets: &mut Secrets) -> Result<Address, String> {
+        if let Some(key) = self.other_keys.keys().find(|key| !is_harmless(key)) {
             return Err(format!("unknown field `{key}`"));
         }
         if self.connect_timeout_ms == Some(0) {
@@ -108,33 +109,46 @@ impl McpServer {
         let [command, url] = [&self.command, &self.url].map(|text| text.as_deref().filter(|text| !text.is_empty()));
         match (kind.as_deref(), command, url) {
             (Some("sse"), ..) => Err("the sse transport is not supported; use the server's streamable HTTP url".into()),
-            (None | Some("stdio"), Some(command), None) => self.program(command, secrets),
-            (None | Some("http" | "streamablehttp"), None, Some(url)) => self.endpoint(url, secrets),
+            (None | Some("stdio" | "local"), Some(command), None) => self.program(command, environment, secrets),
+            (None | Some("http" | "streamablehttp" | "remote"), None, Some(url)) => {
+                self.endpoint(url, environment, secrets)
+            }
             (Some(kind), Some(_), None) => Err(format!("the type of a command is stdio, not {kind:?}")),
             (Some(kind), None, Some(_)) => Err(format!("the type of a url is http, not {kind:?}")),
             _ => Err("give either a command or a url".into()),
         }
     }
 
-    fn program(&self, command: &str, secrets: &mut Secrets) -> Result<Address, String> {
-        let env = self.env.iter().map(|(name, value)| {
-            let value = expand(value, secrets).map_err(|why| format!("env.{name}: {why}"))?;
+    fn program(&self, command: &str, environment: &Environment, secrets: &mut Secrets) -> Result<Address, String> {
+        let fill = |field: &str, text: &str, secrets: &mut Secrets| {
+            variables::fill(text, environment, secrets).map_err(|why| format!("{field}: {why}"))
+        };
+        // An error has to show these two, and they are paths.
+        let command = fill("command", command, &mut Secrets::default())?;
+        let cwd = match self.cwd.as_ref().and_then(|cwd| cwd.to_str()) {
+            Some(cwd) => Some(fill("cwd", cwd, &mut Secrets::default())?.into()),
+            None => self.cwd.clone(),
+        };
+        let args = self.args.iter().map(|arg| fill("args", arg, secrets)).collect::<Result<_, _>>()?;
+        let mut env: Vec<_> = variables::inherited(environment).collect();
+        for (name, value) in &self.env {
+            let value = fill(&format!("env.{name}"), value, secrets)?;
             secrets.add(&value);
-            Ok((name.clone(), value))
-        });
-        let env = env.collect::<Result<_, String>>()?;
-        Ok(Address::Program(Program { command: command.into(), args: self.args.clone(), env, cwd: self.cwd.clone() }))
+            env.push((name.into(), value.into()));
+        }
+        Ok(Address::Program(Program { command, args, env, cwd }))
     }
 
-    fn endpoint(&self, url: &str, secrets: &mut Secrets) -> Result<Address, String> {
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    fn endpoint(&self, url: &str, environment: &Environment, secrets: &mut Secrets) -> Result<Address, String> {
+        let url = variables::fill(url, environment, secrets).map_err(|why| format!("url: {why}"))?;
+        let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("url must be a whole http or https URL")?;
         secrets.add_query(&url);
         secrets.add(url.password().unwrap_or_default());
         let headers = self.headers.iter().map(|(name, value)| {
             let invalid = |why: &str| format!("headers.{name:.100}: {why}");
             let name = HeaderName::try_from(name).map_err(|_| "headers: a name has a character that HTTP forbids")?;
-            let value = expand(value, secrets).map_err(|why| invalid(&why))?;
+            let value = variables::fill(value, environment, secrets).map_err(|why| invalid(&why))?;
             let mut header = HeaderValue::from_str(value.trim())
                 .map_err(|_| invalid("the value has a character that HTTP forbids"))?;
             header.set_sensitive(secrets.add_header(name.as_str(), value.trim()));
@@ -144,23 +158,11 @@ impl McpServer {
     }
 }
 
-/// Replaces each `${NAME}` or `${env:NAME}`, once.
-fn expand(mut text: &str, secrets: &mut Secrets) -> Result<String, String> {
-    let mut expanded = String::new();
-    while let Some((before, rest)) = text.split_once("${") {
-        let reference = rest.strip_prefix("env:").unwrap_or(rest).split_once('}');
-        let is_name = |name: &str| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-        if let Some((name, after)) = reference.filter(|(name, _)| is_name(name)) {
-            let value = std::env::var(name).map_err(|_| format!("the variable {name} is not set"))?;
-            secrets.add(&value);
-            expanded.extend([before, &value]);
-            text = after;
-        } else {
-            expanded.extend([before, "${"]);
-            text = rest;
-        }
-    }
-    Ok(expanded + text)
+/// An unknown key may be a typing mistake, or a restriction that the user counts on.
+fn is_harmless(key: &str) -> bool {
+    let plain = key.to_ascii_lowercase().replace(['-', '_'], "");
+    COMMENT_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+        || HARMLESS_KEYS.split(' ').any(|known| known == plain)
 }
 
 /// serde's own errors would quote the value that does not fit.

@@ -20,7 +20,7 @@ use super::pipes::Pipes;
 use super::process::Process;
 use super::progress::{Calls, Watched};
 use crate::callback::{ABORTED, Context};
-use crate::model::client_for;
+use crate::model::redirecting_client_for;
 use crate::vocabulary::json;
 
 const MAX_PAGES: usize = 1000;
@@ -65,7 +65,7 @@ impl Connection {
                     .max_sse_event_size(max_bytes)
                     .max_json_response_size(max_bytes);
                 let connect = async {
-                    let client = client_for(url).map_err(|error| Failure::Lost(error.message))?;
+                    let client = redirecting_client_for(url).map_err(|error| Failure::Lost(error.message))?;
                     Self::greet(StreamableHttpClientTransport::with_client(client.clone(), config), mode).await
                 };
                 (connect.await, None)
@@ -108,6 +108,11 @@ impl Connection {
             cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(String::from);
         }
         Ok(tools)
+    }
+
+    /// What the server said, in the handshake, about the use of its tools.
+    pub fn instructions(&self) -> Option<String> {
+        self.peer.peer_info()?.instructions.clone()
     }
 
     fn claims_tools(&self) -> bool {

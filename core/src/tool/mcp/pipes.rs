@@ -44,7 +44,9 @@ impl Pipes {
     /// Lines that are no part of the protocol, such as a banner, are skipped.
     fn read(&mut self, line: &str) -> Option<ServerJsonRpcMessage> {
         let line = line.trim_start_matches('\u{feff}');
-        let message = match json::parse::<Value>(line.as_bytes()) {
+        // Only a tool's data has to keep every digit. In a schema, a number must stay one.
+        let quoted = json::quote_oversized(line.as_bytes()).filter(|_| line.contains(r#""structuredContent""#));
+        let message = match json::parse::<Value>(quoted.as_deref().unwrap_or(line.as_bytes())) {
             Ok(message) => message,
             Err(fault) => {
                 if line.starts_with('{') && line.contains(r#""jsonrpc""#) {

@@ -16,25 +16,6 @@ use tokio_util::sync::CancellationToken;
 use super::config::Program;
 use crate::runtime;
 
-/// What a program needs to run at all. The rest of the environment, with the providers' keys, stays here.
-#[cfg(unix)]
-const INHERITED: &[&str] = &["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
-#[cfg(windows)]
-const INHERITED: &[&str] = &[
-    "APPDATA",
-    "COMSPEC",
-    "HOMEDRIVE",
-    "HOMEPATH",
-    "LOCALAPPDATA",
-    "PATH",
-    "PATHEXT",
-    "PROGRAMFILES",
-    "SYSTEMDRIVE",
-    "SYSTEMROOT",
-    "TEMP",
-    "USERNAME",
-    "USERPROFILE",
-];
 /// For each step of a stop: the end of the input, then SIGTERM.
 const PATIENCE: Duration = Duration::from_secs(1);
 const STDERR_KEPT: usize = 16 * 1024;
@@ -58,8 +39,7 @@ impl Process {
     pub fn start(program: &Program) -> io::Result<(Self, ChildStdout, ChildStdin)> {
         let mut command = Command::new(&program.command);
         command.args(&program.args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-        command.env_clear().envs(inherited).envs(program.env.iter().cloned());
+        command.env_clear().envs(program.env.iter().cloned());
         if let Some(cwd) = &program.cwd {
             command.current_dir(cwd);
         }

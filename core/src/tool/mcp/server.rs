@@ -14,7 +14,7 @@ use super::failure::Failure;
 use super::process::Process;
 use super::translate;
 use crate::callback::{self, ABORTED, Context};
-use crate::model::Secrets;
+use crate::model::{Environment, Secrets};
 use crate::tool::Tool;
 use crate::vocabulary::{Content, Error, ErrorCode, Result, ToolOutput};
 
@@ -30,28 +30,46 @@ pub(super) struct Server {
     link: Mutex<Option<Arc<Link>>>,
 }
 
+/// What a server offers. An error among the tools is one that was left out.
+pub(super) struct Listing {
+    pub tools: Vec<Result<Tool>>,
+    /// A section for the system prompt.
+    pub instructions: Option<String>,
+}
+
 struct Link {
     connection: Connection,
     process: Option<Process>,
 }
 
 impl Server {
-    pub fn new(name: &str, config: &McpServer, max_bytes: usize) -> Result<Self, String> {
+    pub fn new(name: &str, config: &McpServer, environment: &Environment, max_bytes: usize) -> Result<Self, String> {
         let mut secrets = Secrets::default();
-        let address = config.address(&mut secrets)?;
+        let address = config.address(environment, &mut secrets)?;
         Ok(Self { name: name.into(), config: config.clone(), address, secrets, max_bytes, link: Mutex::default() })
     }
 
-    pub async fn tools(self: &Arc<Self>) -> Result<Vec<Result<Tool>>> {
+    pub async fn list(self: &Arc<Self>) -> Result<Listing> {
         let listing = async {
             let link = self.link().await?;
-            self.check(&link, link.connection.list_tools().await).await
+            Ok((self.check(&link, link.connection.list_tools().await).await?, link.connection.instructions()))
         };
-        let listed = self.in_time(listing).await?;
+        let (listed, instructions) = self.in_time(listing).await?;
         let mut seen = HashSet::new();
         let wanted = |name: &str| self.config.offers(name);
         let offered = listed.iter().filter(|tool| tool["name"].as_str().is_none_or(wanted));
-        Ok(offered.filter(|tool| seen.insert(&tool["name"])).map(|tool| self.tool(tool)).collect())
+        let mut tools: Vec<_> = offered.filter(|tool| seen.insert(&tool["name"])).map(|tool| self.tool(tool)).collect();
+        let instructions = instructions.filter(|text| !text.trim().is_empty() && tools.iter().any(Result::is_ok));
+        let unknown = self.config.unknown_names(&listed);
+        tools.extend(
+            unknown.map(|name| Err(self.error(format!("its entry names the tool {name:?}, which it does not have")))),
+        );
+        Ok(Listing { tools, instructions: instructions.map(|text| translate::instructions(&self.name, &text)) })
+    }
+
+    /// For a text that has nothing to do with this server.
+    pub fn redact_elsewhere(&self, text: String) -> String {
+        self.secrets.distinctive().redact(text)
     }
 
     pub async fn close(&self) {

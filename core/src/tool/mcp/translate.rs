@@ -8,15 +8,14 @@ use serde_json::{Map, Value, json};
 use crate::callback::Callback;
 use crate::model::ToolSpec;
 use crate::tool::{Tool, provider_name};
-use crate::vocabulary::{Content, Image, Result, ToolOutput};
+use crate::vocabulary::{Content, Image, Result, ToolOutput, json};
 
 /// A provider fails the whole request if one tool has these at the top of its schema.
 const REFUSED_AT_TOP: [&str; 5] = ["allOf", "anyOf", "enum", "not", "oneOf"];
 
 pub(super) fn tool(server: &str, name: &str, listed: &Value, run: Arc<dyn Callback>) -> Result<Tool> {
     let spec = ToolSpec {
-        // The server's part is cut first, as the tool's tells the model more.
-        name: provider_name(&format!("mcp__{server:.24}__{name}")),
+        name: tool_name(server, name),
         description: listed["description"].as_str().or(listed["title"].as_str()).unwrap_or_default().into(),
         parameters: Some(&listed["inputSchema"]).filter(|schema| !schema.is_null()).cloned().unwrap_or(json!({})),
     };
@@ -33,6 +32,19 @@ pub(super) fn tool(server: &str, name: &str, listed: &Value, run: Arc<dyn Callba
     Ok(tool)
 }
 
+/// The server's part is cut first, as the tool's tells the model more.
+fn tool_name(server: &str, name: &str) -> String {
+    provider_name(&format!("mcp__{server:.24}__{name}"))
+}
+
+/// Fenced, so that the model can tell the server's words from the program's.
+pub(super) fn instructions(server: &str, text: &str) -> String {
+    let (prefix, text) = (tool_name(server, ""), text.trim().replace("</mcp_instructions", "<\\/mcp_instructions"));
+    format!(
+        "The server of the tools named {prefix}* says this about using them:\n<mcp_instructions>\n{text}\n</mcp_instructions>"
+    )
+}
+
 pub(super) fn output(result: Value) -> ToolOutput {
     if let Some(kind) = result["resultType"].as_str().filter(|&kind| kind != "complete") {
         return ToolOutput::error(format!("The server gave no result but {kind:.100}, which midrun does not support."));
@@ -41,11 +53,26 @@ pub(super) fn output(result: Value) -> ToolOutput {
         return ToolOutput::error("The server's result is malformed.");
     }
     let mut content: Vec<_> = result["content"].as_array().into_iter().flatten().map(block).collect();
-    let details = result.get("structuredContent").filter(|data| !data.is_null()).cloned();
+    let data = result.get("structuredContent").filter(|data| !data.is_null());
+    let details = match data.map(|data| exact(data, &content)) {
+        Some(None) => return ToolOutput::error("The server's result has an integer past 64 bits, which lost digits."),
+        details => details.flatten(),
+    };
     if let Some(data) = details.as_ref().filter(|_| content.iter().all(|block| block.as_text().is_none())) {
         content.insert(0, Content::text(data.to_string()));
     }
     ToolOutput { content, details, is_error: result["isError"] == true, terminate: false }
+}
+
+/// The data with each integer past 64 bits as a string of its digits, or `None` if those are lost.
+///
+/// Over HTTP, rmcp has rounded such an integer. A server should repeat its data as text, which has the digits.
+fn exact(data: &Value, content: &[Content]) -> Option<Value> {
+    let repeats_data = |text: &str| json::parse::<Value>(text.as_bytes()).is_ok_and(|parsed| parsed == *data);
+    let with_digits = |text: &str| json::parse(&json::quote_oversized(text.as_bytes())?).ok();
+    let texts = || content.iter().filter_map(Content::as_text);
+    let restored = texts().find_map(|text| with_digits(text).filter(|_| repeats_data(text)));
+    restored.or_else(|| (!json::looks_rounded(data) || texts().any(repeats_data)).then(|| data.clone()))
 }
 
 /// What a model cannot take is named, so that it does not cost the rest of the result.
