@@ -132,6 +132,29 @@ export type AssistantMessageEvent = {
   toolCall: AssistantContent;
 };
 
+/** Each field that is given applies to this request alone. */
+export type BeforeRequestAnswer = {
+  systemPrompt?: string | null | undefined;
+  /** Some of the event's tools. The others cannot be called in this turn. */
+  tools?: string[] | null | undefined;
+  toolChoice?: ToolChoice | null | undefined;
+  /** `provider/id`, or the JSON of an endpoint. */
+  model?: ModelSpec | null | undefined;
+  thinkingLevel?: ThinkingLevel | null | undefined;
+};
+
+/** What a `before_request` handler is told. It includes what earlier handlers have changed. */
+export type BeforeRequestEvent = {
+  /** 1 for the first request of a prompt. */
+  turn: number;
+  systemPrompt: string;
+  /** The names of the tools. */
+  tools: string[];
+  model: ModelInfo;
+  /** Of the whole session so far. */
+  usage: TotalUsage;
+};
+
 /** A field that is given replaces what earlier handlers asked for. */
 export type BoundaryAnswer = {
   entries?: BoundaryEntry[] | null | undefined;
@@ -158,6 +181,23 @@ export type BranchSummaryMessage = {
   summary: string;
   fromId: string | null;
   timestamp: number;
+};
+
+/** The most that a session may spend over its life, its children included. */
+export type Budget = {
+  /** Counted as `totalTokens`. */
+  tokens?: number | null | undefined;
+  /** US dollars. It needs a model whose prices are known. */
+  costUsd?: number | null | undefined;
+};
+
+/** `approve`, with `input` or `reason`, for an approval; `result` or `error` for an external call. */
+export type CallAnswer = {
+  approve?: boolean | undefined;
+  input?: Record<string, unknown> | null | undefined;
+  reason?: string | null | undefined;
+  result?: unknown;
+  error?: string | undefined;
 };
 
 /** The messages that were handed back. */
@@ -225,6 +265,17 @@ export type Content = {
   type: "image";
 } | Document & {
   type: "document";
+};
+
+/** What the model sees this time. The transcript stays as it is. */
+export type ContextAnswer = {
+  messages?: Message[] | null | undefined;
+};
+
+/** What a `context` handler is told. */
+export type ContextEvent = {
+  /** What the model would see. */
+  messages: Message[];
 };
 
 export type ContextUsage = {
@@ -406,13 +457,17 @@ export type Event = {
   messages: Message[];
   /** The reply that is streaming, as far as it has come. */
   partial: Message | null;
+  /** The argument text of that reply's calls, which later `toolcall_delta`s extend. */
+  partialArguments: PartialArguments[];
   runningTools: RunningTool[];
   pendingCalls: PendingCall[];
   queue: QueueState;
   isStreaming: boolean;
+  /** Where in `messages` the work under way began. */
+  runStart?: number | null | undefined;
 };
 
-export type Hook = "input" | "tool_call" | "tool_result" | "turn_end" | "agent_before_settle" | "session_start" | "session_shutdown";
+export type Hook = "input" | "before_request" | "context" | "tool_call" | "tool_result" | "turn_end" | "agent_before_settle" | "session_start" | "session_shutdown";
 
 export type Image = {
   /** Base64, without a `data:` prefix. */
@@ -432,14 +487,16 @@ export type InputAction = {
 export type InputEvent = {
   text: string;
   images: Content[];
+  documents?: Content[] | undefined;
 };
 
 export type Limits = {
-  /** One message, with its images. */
+  /** One message, with its images and documents. */
   messageBytes?: number | undefined;
   /** Both queues together. */
   queueMessages?: number | undefined;
   queueTextBytes?: number | undefined;
+  /** Images and documents. */
   queueImageBytes?: number | undefined;
   rpcLineBytes?: number | undefined;
   streamEventBytes?: number | undefined;
@@ -691,6 +748,14 @@ export type OutputRequest = {
   retries?: number | null | undefined;
 };
 
+/** As much of a call's arguments as has streamed. */
+export type PartialArguments = {
+  /** The call's block in the reply. */
+  contentIndex: number;
+  /** The start of a JSON text. */
+  text: string;
+};
+
 export type Paths = string | string[];
 
 /** A call that waits for an answer. */
@@ -759,7 +824,7 @@ export type ResponseType = "response";
 export type RetryOptions = {
   enabled?: boolean | undefined;
   maxRetries?: number | undefined;
-  /** Doubles with each attempt. */
+  /** Doubles with each attempt. Each wait is up to a quarter shorter, at random. */
   baseDelayMs?: number | undefined;
   maxDelayMs?: number | undefined;
 };
@@ -819,6 +884,8 @@ export type ScriptedUsage = {
 export type SessionOptions = {
   /** Without one, the variable `MIDRUN_MODEL` is read. */
   model?: ModelSpec | null | undefined;
+  /** Tried in order when a model's retries run out or its account is empty. */
+  fallbackModels?: ModelSpec[] | undefined;
   systemPrompt?: string | null | undefined;
   /** MCP servers by name, whose tools the model is offered. They connect before the first run. */
   mcpServers?: Record<string, McpServer> | undefined;
@@ -832,6 +899,10 @@ export type SessionOptions = {
   limits?: Limits | undefined;
   /** A prompt that needs more turns than this fails. 0 is unlimited, as is the default. */
   maxTurns?: number | null | undefined;
+  /** The most that the session may spend over its life, its children included. */
+  budget?: Budget | undefined;
+  /** What a prompt does to calls that wait. */
+  whenWaiting?: WhenWaiting | undefined;
   /** A stream that makes no progress for this long is a transient failure. */
   streamIdleTimeoutMs?: number | undefined;
   /** How long an abort waits for a tool or a listener before it leaves it behind. */
@@ -957,14 +1028,20 @@ export type ToolCall = {
 export type ToolCallEvent = {
   toolCallId: string;
   toolName: string;
-  /** The arguments, which have passed the schema. */
+  /** The values that the tool will get. */
   input: Record<string, unknown>;
+  /** True when the call has waited and was approved. It can then be blocked, but not deferred again. */
+  approved: boolean;
+  /** The agent that made the call, if a child agent did. */
+  agentId?: string | null | undefined;
 };
 
 /** A field that is misspelled blocks the call, as any other failure of the handler does. */
 export type ToolCallVerdict = {
   block?: boolean | undefined;
   reason?: string | null | undefined;
+  /** Makes the call wait for approval, unless it is blocked. */
+  defer?: boolean | undefined;
 };
 
 /** Whether the model may, must or must not call a tool. */
@@ -989,6 +1066,8 @@ export type ToolResultEvent = {
   content: Content[];
   details: unknown;
   isError: boolean;
+  /** The agent that made the call, if a child agent did. */
+  agentId?: string | null | undefined;
 };
 
 export type ToolResultMessage = {
@@ -1007,6 +1086,7 @@ export type ToolResultPatch = {
   content?: Content[] | null | undefined;
   details?: unknown;
   isError?: boolean | null | undefined;
+  terminate?: boolean | null | undefined;
 };
 
 /** A tool as the model sees it. */
@@ -1066,3 +1146,6 @@ export type UserMessage = {
   content: Content[];
   timestamp: number;
 };
+
+/** What a prompt does to calls that wait. */
+export type WhenWaiting = "deny" | "hold";

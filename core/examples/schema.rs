@@ -34,6 +34,9 @@ fn main() {
             ModelDelta,
             InputAction,
             ToolCallVerdict,
+            BeforeRequestAnswer,
+            ContextAnswer,
+            CallAnswer,
             ToolResultPatch,
             BoundaryAnswer,
         ]
@@ -53,6 +56,8 @@ fn main() {
             CommandInfo,
             Request,
             InputEvent,
+            BeforeRequestEvent,
+            ContextEvent,
             ToolCallEvent,
             ToolResultEvent,
             BoundaryEvent,

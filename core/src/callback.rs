@@ -1,5 +1,6 @@
 //! The program's own functions (tools, handlers, commands, awaited listeners), whichever language they are in.
 
+use std::any::Any;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -28,6 +29,11 @@ pub trait Callback: Send + Sync + 'static {
     /// Runs a synchronous function on this thread.
     fn call_here(&self, _input: Value) -> Answer {
         Err("this handler must be synchronous".into())
+    }
+
+    /// Gives the `ModelSpec` for a model in the function's answer, if its host writes models in a way of its own.
+    fn read_model(&self, _model: &Value) -> Option<Result<Box<dyn Any>, Error>> {
+        None
     }
 
     /// Whether the function starts only after its host's listeners have seen every earlier event.
@@ -141,6 +147,15 @@ impl Context {
         if let Some(progress) = self.progress.as_ref().filter(|_| self.scope.is_open()) {
             progress(partial_result.into());
         }
+    }
+
+    /// Calls a handler. `None` if the cancellation came first: the handler is then told so, and left behind.
+    pub(crate) async fn ask(self, handler: &dyn Callback, event: Value) -> Option<Answer> {
+        let cancel = self.cancel.clone();
+        if cancel.is_cancelled() {
+            return None;
+        }
+        cancel.run_until_cancelled(handler.call(event, self)).await.filter(|_| !cancel.is_cancelled())
     }
 
     pub(crate) fn scope(&self) -> &Arc<Scope> {

@@ -39,7 +39,7 @@ pub use model::{Endpoint, ModelSpec, ScriptedModel, ScriptedReply};
 pub use resources::{CommandInfo, CommandSource, SourceInfo};
 pub use runtime::check_process;
 pub use session::*;
-pub use store::{SyncMode, after_fork_in_child};
+pub use store::{Change, Reliance, Store, Stored, SyncMode, after_fork_in_child};
 pub use supervisor::*;
 pub use tool::{McpServer, OnSteer, OutputSpec, Tool, ToolSource};
 pub use vocabulary::*;

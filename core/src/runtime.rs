@@ -1,9 +1,10 @@
 //! The one tokio runtime that serves every session of a process. It starts at the first run.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 
 use once_cell::sync::OnceCell;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::task::JoinHandle;
 
 use crate::vocabulary::{Error, ErrorCode, Result};
@@ -35,6 +36,23 @@ pub(crate) fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 's
 pub(crate) fn sleep(duration: std::time::Duration) -> tokio::time::Sleep {
     let _entered = runtime().enter();
     tokio::time::sleep(duration)
+}
+
+thread_local!(static KEEPS_TURN: Cell<bool> = const { Cell::new(false) });
+
+/// Does blocking work on this thread. If the thread runs tasks, another takes them over meanwhile.
+pub(crate) fn block<T>(work: impl FnOnce() -> T) -> T {
+    let has_tasks = Handle::try_current().is_ok_and(|handle| handle.runtime_flavor() == RuntimeFlavor::MultiThread);
+    if has_tasks && !KEEPS_TURN.get() { tokio::task::block_in_place(work) } else { work() }
+}
+
+/// Runs `body` without letting this thread's other tasks get ahead of it, even if it blocks.
+#[cfg(feature = "rpc")]
+pub(crate) fn keeping_turn<T>(body: impl FnOnce() -> T) -> T {
+    KEEPS_TURN.set(true);
+    let result = body();
+    KEEPS_TURN.set(false);
+    result
 }
 
 /// Fails in a process that was forked after the runtime started, where any wait would hang.

@@ -241,6 +241,163 @@ AssistantMessageEvent: TypeAlias = (
 )
 
 
+class NameToolChoice(TypedDict):
+    """It calls the tool of this name. In JSON that is `{"name": …}`."""
+
+    name: str
+
+
+ToolChoice: TypeAlias = Literal["auto"] | Literal["none"] | Literal["required"] | NameToolChoice
+
+MaxTokensField: TypeAlias = Literal["max_tokens", "max_completion_tokens"]
+
+
+class Prices(TypedDict):
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: NotRequired[float | None]
+    """By default, the price of input."""
+    cache_write: NotRequired[float | None]
+    """By default, the price of input."""
+
+
+PromptCache: TypeAlias = Literal["off", "short", "long"]
+
+ThinkingMode: TypeAlias = Literal["adaptive", "budget"]
+
+
+class Endpoint(TypedDict):
+    """A model behind an HTTP API. It needs `id`, and either a preset as `provider`, or `api` and `baseUrl`."""
+
+    id: str
+    provider: NotRequired[str | None]
+    """A preset, which fills in what is left out. Beside `api` and `baseUrl` it is only a label."""
+    api: NotRequired[Api | None]
+    base_url: NotRequired[str | None]
+    api_key: NotRequired[str | Callable[[], str | Awaitable[str]] | None]
+    headers: NotRequired[Mapping[str, str] | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]]
+    """Sent with each request, in place of midrun's own of the same name."""
+    context_window: NotRequired[int | None]
+    """In tokens. Without it, compaction waits for the provider's overflow error."""
+    max_tokens: NotRequired[int | None]
+    """The most tokens of one reply, thinking included."""
+    max_tokens_field: NotRequired[MaxTokensField | None]
+    """The name under which Chat Completions gets `maxTokens`."""
+    temperature: NotRequired[float | None]
+    extra_body: NotRequired[Mapping[str, Any]]
+    """Merged into each request. A null removes the field."""
+    cost: NotRequired[Prices | None]
+    prompt_cache: NotRequired[PromptCache | None]
+    thinking_mode: NotRequired[ThinkingMode | None]
+    """How Anthropic Messages is asked to think. By default the model's id decides."""
+    images: NotRequired[bool | None]
+    """False for a model that reads only text: it gets a note in place of each image."""
+
+
+class ScriptedCall(TypedDict):
+    name: str
+    arguments: NotRequired[Any]
+    """An object, or a string that is sent as it is, to test broken JSON."""
+    id: NotRequired[str | None]
+    """By default `call_1`, `call_2` and so on."""
+
+
+ScriptedStop: TypeAlias = Literal["stop", "length"]
+
+
+class ScriptedUsage(TypedDict):
+    input: NotRequired[int]
+    output: NotRequired[int]
+    cache_read: NotRequired[int]
+    cache_write: NotRequired[int]
+
+
+class ScriptedReply(TypedDict):
+    """One reply: its thinking, text and calls in that order, and then its end."""
+
+    text: NotRequired[str]
+    """Streams word by word."""
+    thinking: NotRequired[str]
+    tool_calls: NotRequired[Sequence[ScriptedCall]]
+    stop_reason: NotRequired[ScriptedStop]
+    error: NotRequired[str | None]
+    """Fails with this message, after any text."""
+    status: NotRequired[int | None]
+    """Fails as this HTTP status would: 503 is retried, 401 is not."""
+    usage: NotRequired[ScriptedUsage | None]
+    delay_ms: NotRequired[int]
+    """The wait before the first piece."""
+    pace_ms: NotRequired[int]
+    """The wait between pieces."""
+    hang: NotRequired[bool]
+    """Streams its pieces, then waits until it is aborted."""
+
+
+class Script(TypedDict):
+    """A model that gives these replies in order, for tests and demos."""
+
+    replies: Sequence[str | ScriptedReply]
+    context_window: NotRequired[int | None]
+
+
+ModelSpec: TypeAlias = str | Endpoint | Script
+
+ThinkingLevel: TypeAlias = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+class BeforeRequestAnswer(TypedDict):
+    """Each field that is given applies to this request alone."""
+
+    systemPrompt: NotRequired[str | None]
+    tools: NotRequired[list[str] | None]
+    """Some of the event's tools. The others cannot be called in this turn."""
+    toolChoice: NotRequired[ToolChoice | None]
+    model: NotRequired[ModelSpec | None]
+    """`provider/id`, or the JSON of an endpoint."""
+    thinkingLevel: NotRequired[ThinkingLevel | None]
+
+
+class ModelInfo(TypedDict):
+    id: str
+    api: str
+    provider: str
+    baseUrl: NotRequired[str | None]
+    contextWindow: NotRequired[int | None]
+    maxTokens: NotRequired[int | None]
+
+
+class TotalUsage(TypedDict):
+    """What a session's own requests have used, and what its descendants have."""
+
+    input: int
+    """Input tokens that were neither read from the cache nor written to it."""
+    output: int
+    """Includes reasoning."""
+    cacheRead: int
+    cacheWrite: int
+    totalTokens: int
+    """The sum of the four counts."""
+    cost: Cost
+    """Zero unless the model was given prices."""
+    children: Usage
+    """What the session's children, and theirs, have used."""
+
+
+class BeforeRequestEvent(TypedDict):
+    """What a `before_request` handler is told. It includes what earlier handlers have changed."""
+
+    turn: int
+    """1 for the first request of a prompt."""
+    systemPrompt: str
+    tools: list[str]
+    """The names of the tools."""
+    model: ModelInfo
+    usage: TotalUsage
+    """Of the whole session so far."""
+
+
 class TextContent(TypedDict):
     type: Literal["text"]
     text: str
@@ -342,6 +499,25 @@ BoundaryEvent = TypedDict(
         "continue": bool,
     },
 )
+
+
+class Budget(TypedDict):
+    """The most that a session may spend over its life, its children included."""
+
+    tokens: NotRequired[int | None]
+    """Counted as `totalTokens`."""
+    cost_usd: NotRequired[float | None]
+    """US dollars. It needs a model whose prices are known."""
+
+
+class CallAnswer(TypedDict):
+    """`approve`, with `input` or `reason`, for an approval; `result` or `error` for an external call."""
+
+    approve: NotRequired[bool]
+    input: NotRequired[dict[str, Any] | None]
+    reason: NotRequired[str | None]
+    result: NotRequired[Any]
+    error: NotRequired[str]
 
 
 class Cleared(TypedDict):
@@ -582,9 +758,6 @@ class SetModelOperation(TypedDict):
     modelId: str
 
 
-ThinkingLevel: TypeAlias = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
-
-
 class SetThinkingLevelOperation(TypedDict):
     """Applies from the next request."""
 
@@ -737,6 +910,19 @@ class CompactionResult(TypedDict):
     usage: Usage
 
 
+class ContextAnswer(TypedDict):
+    """What the model sees this time. The transcript stays as it is."""
+
+    messages: NotRequired[list[Message] | None]
+
+
+class ContextEvent(TypedDict):
+    """What a `context` handler is told."""
+
+    messages: list[Message]
+    """What the model would see."""
+
+
 class ContextUsage(TypedDict):
     tokens: int
     contextWindow: int
@@ -744,53 +930,6 @@ class ContextUsage(TypedDict):
 
 
 Disposition: TypeAlias = Literal["started", "queued", "handled"]
-
-MaxTokensField: TypeAlias = Literal["max_tokens", "max_completion_tokens"]
-
-
-class Prices(TypedDict):
-    """US dollars for a million tokens."""
-
-    input: float
-    output: float
-    cache_read: NotRequired[float | None]
-    """By default, the price of input."""
-    cache_write: NotRequired[float | None]
-    """By default, the price of input."""
-
-
-PromptCache: TypeAlias = Literal["off", "short", "long"]
-
-ThinkingMode: TypeAlias = Literal["adaptive", "budget"]
-
-
-class Endpoint(TypedDict):
-    """A model behind an HTTP API. It needs `id`, and either a preset as `provider`, or `api` and `baseUrl`."""
-
-    id: str
-    provider: NotRequired[str | None]
-    """A preset, which fills in what is left out. Beside `api` and `baseUrl` it is only a label."""
-    api: NotRequired[Api | None]
-    base_url: NotRequired[str | None]
-    api_key: NotRequired[str | Callable[[], str | Awaitable[str]] | None]
-    headers: NotRequired[Mapping[str, str] | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]]
-    """Sent with each request, in place of midrun's own of the same name."""
-    context_window: NotRequired[int | None]
-    """In tokens. Without it, compaction waits for the provider's overflow error."""
-    max_tokens: NotRequired[int | None]
-    """The most tokens of one reply, thinking included."""
-    max_tokens_field: NotRequired[MaxTokensField | None]
-    """The name under which Chat Completions gets `maxTokens`."""
-    temperature: NotRequired[float | None]
-    extra_body: NotRequired[Mapping[str, Any]]
-    """Merged into each request. A null removes the field."""
-    cost: NotRequired[Prices | None]
-    prompt_cache: NotRequired[PromptCache | None]
-    thinking_mode: NotRequired[ThinkingMode | None]
-    """How Anthropic Messages is asked to think. By default the model's id decides."""
-    images: NotRequired[bool | None]
-    """False for a model that reads only text: it gets a note in place of each image."""
-
 
 ErrorCode: TypeAlias = Literal[
     "invalid_options",
@@ -835,24 +974,6 @@ ErrorCode: TypeAlias = Literal[
 ]
 
 OutcomeStop: TypeAlias = Literal["stop", "length", "aborted", "error", "waiting"]
-
-
-class TotalUsage(TypedDict):
-    """What a session's own requests have used, and what its descendants have."""
-
-    input: int
-    """Input tokens that were neither read from the cache nor written to it."""
-    output: int
-    """Includes reasoning."""
-    cacheRead: int
-    cacheWrite: int
-    totalTokens: int
-    """The sum of the four counts."""
-    cost: Cost
-    """Zero unless the model was given prices."""
-    children: Usage
-    """What the session's children, and theirs, have used."""
-
 
 PendingKind: TypeAlias = Literal["approval", "result"]
 
@@ -1087,6 +1208,15 @@ class ExtensionErrorEvent(TypedDict):
     error: str
 
 
+class PartialArguments(TypedDict):
+    """As much of a call's arguments as has streamed."""
+
+    contentIndex: int
+    """The call's block in the reply."""
+    text: str
+    """The start of a JSON text."""
+
+
 class RunningTool(TypedDict):
     toolCallId: str
     toolName: str
@@ -1112,10 +1242,14 @@ class SnapshotEvent(TypedDict):
     messages: list[Message]
     partial: Message | None
     """The reply that is streaming, as far as it has come."""
+    partialArguments: list[PartialArguments]
+    """The argument text of that reply's calls, which later `toolcall_delta`s extend."""
     runningTools: list[RunningTool]
     pendingCalls: list[PendingCall]
     queue: QueueState
     isStreaming: bool
+    runStart: NotRequired[int | None]
+    """Where in `messages` the work under way began."""
 
 
 Event: TypeAlias = (
@@ -1147,7 +1281,15 @@ Event: TypeAlias = (
 )
 
 Hook: TypeAlias = Literal[
-    "input", "tool_call", "tool_result", "turn_end", "agent_before_settle", "session_start", "session_shutdown"
+    "input",
+    "before_request",
+    "context",
+    "tool_call",
+    "tool_result",
+    "turn_end",
+    "agent_before_settle",
+    "session_start",
+    "session_shutdown",
 ]
 
 
@@ -1171,15 +1313,17 @@ class InputEvent(TypedDict):
     type: Literal["input"]
     text: str
     images: list[Content]
+    documents: NotRequired[list[Content]]
 
 
 class Limits(TypedDict):
     message_bytes: NotRequired[int]
-    """One message, with its images."""
+    """One message, with its images and documents."""
     queue_messages: NotRequired[int]
     """Both queues together."""
     queue_text_bytes: NotRequired[int]
     queue_image_bytes: NotRequired[int]
+    """Images and documents."""
     rpc_line_bytes: NotRequired[int]
     stream_event_bytes: NotRequired[int]
     reply_bytes: NotRequired[int]
@@ -1259,15 +1403,6 @@ ModelDelta: TypeAlias = (
 )
 
 
-class ModelInfo(TypedDict):
-    id: str
-    api: str
-    provider: str
-    baseUrl: NotRequired[str | None]
-    contextWindow: NotRequired[int | None]
-    maxTokens: NotRequired[int | None]
-
-
 class ToolSpec(TypedDict):
     """A tool as the model sees it."""
 
@@ -1275,15 +1410,6 @@ class ToolSpec(TypedDict):
     description: str
     parameters: Any
     """A JSON Schema of type `object`."""
-
-
-class NameToolChoice(TypedDict):
-    """It calls the tool of this name. In JSON that is `{"name": …}`."""
-
-    name: str
-
-
-ToolChoice: TypeAlias = Literal["auto"] | Literal["none"] | Literal["required"] | NameToolChoice
 
 
 class ModelRequest(TypedDict):
@@ -1297,55 +1423,6 @@ class ModelRequest(TypedDict):
     toolChoice: ToolChoice
     thinkingLevel: ThinkingLevel
     sessionId: str
-
-
-class ScriptedCall(TypedDict):
-    name: str
-    arguments: NotRequired[Any]
-    """An object, or a string that is sent as it is, to test broken JSON."""
-    id: NotRequired[str | None]
-    """By default `call_1`, `call_2` and so on."""
-
-
-ScriptedStop: TypeAlias = Literal["stop", "length"]
-
-
-class ScriptedUsage(TypedDict):
-    input: NotRequired[int]
-    output: NotRequired[int]
-    cache_read: NotRequired[int]
-    cache_write: NotRequired[int]
-
-
-class ScriptedReply(TypedDict):
-    """One reply: its thinking, text and calls in that order, and then its end."""
-
-    text: NotRequired[str]
-    """Streams word by word."""
-    thinking: NotRequired[str]
-    tool_calls: NotRequired[Sequence[ScriptedCall]]
-    stop_reason: NotRequired[ScriptedStop]
-    error: NotRequired[str | None]
-    """Fails with this message, after any text."""
-    status: NotRequired[int | None]
-    """Fails as this HTTP status would: 503 is retried, 401 is not."""
-    usage: NotRequired[ScriptedUsage | None]
-    delay_ms: NotRequired[int]
-    """The wait before the first piece."""
-    pace_ms: NotRequired[int]
-    """The wait between pieces."""
-    hang: NotRequired[bool]
-    """Streams its pieces, then waits until it is aborted."""
-
-
-class Script(TypedDict):
-    """A model that gives these replies in order, for tests and demos."""
-
-    replies: Sequence[str | ScriptedReply]
-    context_window: NotRequired[int | None]
-
-
-ModelSpec: TypeAlias = str | Endpoint | Script
 
 
 class Notice(TypedDict):
@@ -1390,14 +1467,18 @@ class RetryOptions(TypedDict):
     enabled: NotRequired[bool]
     max_retries: NotRequired[int]
     base_delay_ms: NotRequired[int]
-    """Doubles with each attempt."""
+    """Doubles with each attempt. Each wait is up to a quarter shorter, at random."""
     max_delay_ms: NotRequired[int]
 
+
+WhenWaiting: TypeAlias = Literal["deny", "hold"]
 
 SyncMode: TypeAlias = Literal["settlement", "always"]
 
 
 class SessionOptions(TypedDict):
+    fallback_models: NotRequired[Sequence[ModelSpec]]
+    """Tried in order when a model's retries run out or its account is empty."""
     system_prompt: NotRequired[str | None]
     mcp_servers: NotRequired[Mapping[str, McpServer]]
     """MCP servers by name, whose tools the model is offered. They connect before the first run."""
@@ -1411,6 +1492,10 @@ class SessionOptions(TypedDict):
     limits: NotRequired[Limits]
     max_turns: NotRequired[int | None]
     """A prompt that needs more turns than this fails. 0 is unlimited, as is the default."""
+    budget: NotRequired[Budget]
+    """The most that the session may spend over its life, its children included."""
+    when_waiting: NotRequired[WhenWaiting]
+    """What a prompt does to calls that wait."""
     stream_idle_timeout_ms: NotRequired[int]
     """A stream that makes no progress for this long is a transient failure."""
     abort_grace_ms: NotRequired[int]
@@ -1516,7 +1601,11 @@ class ToolCallEvent(TypedDict):
     toolCallId: str
     toolName: str
     input: dict[str, Any]
-    """The arguments, which have passed the schema."""
+    """The values that the tool will get."""
+    approved: bool
+    """True when the call has waited and was approved. It can then be blocked, but not deferred again."""
+    agentId: NotRequired[str | None]
+    """The agent that made the call, if a child agent did."""
 
 
 class ToolCallVerdict(TypedDict):
@@ -1524,6 +1613,8 @@ class ToolCallVerdict(TypedDict):
 
     block: NotRequired[bool]
     reason: NotRequired[str | None]
+    defer: NotRequired[bool]
+    """Makes the call wait for approval, unless it is blocked."""
 
 
 class ToolResultEvent(TypedDict):
@@ -1534,6 +1625,8 @@ class ToolResultEvent(TypedDict):
     content: list[Content]
     details: Any
     isError: bool
+    agentId: NotRequired[str | None]
+    """The agent that made the call, if a child agent did."""
 
 
 class ToolResultPatch(TypedDict):
@@ -1543,6 +1636,7 @@ class ToolResultPatch(TypedDict):
     content: NotRequired[list[Content] | None]
     details: NotRequired[Any]
     isError: NotRequired[bool | None]
+    terminate: NotRequired[bool | None]
 
 
 OPTION_NAMES = frozenset(
@@ -1555,6 +1649,7 @@ OPTION_NAMES = frozenset(
         "arguments",
         "base_delay_ms",
         "base_url",
+        "budget",
         "cache_read",
         "cache_write",
         "command",
@@ -1563,6 +1658,7 @@ OPTION_NAMES = frozenset(
         "connect_timeout_ms",
         "context_window",
         "cost",
+        "cost_usd",
         "custom_type",
         "cwd",
         "delay_ms",
@@ -1576,6 +1672,7 @@ OPTION_NAMES = frozenset(
         "event_buffer_bytes",
         "exclude_tools",
         "extra_body",
+        "fallback_models",
         "follow_up_mode",
         "foreground",
         "grace_turns",
@@ -1630,6 +1727,7 @@ OPTION_NAMES = frozenset(
         "thinking",
         "thinking_level",
         "thinking_mode",
+        "tokens",
         "tool_calls",
         "tool_result_bytes",
         "tools",
@@ -1638,5 +1736,6 @@ OPTION_NAMES = frozenset(
         "urgent",
         "url",
         "usage",
+        "when_waiting",
     ]
 )

@@ -54,8 +54,9 @@ impl HostFunction {
     /// The function as a session's listener.
     pub fn tap(self: Arc<Self>) -> Tap {
         let lane = self.link.outbox.clone();
-        let push =
-            Box::new(move |event: &Arc<_>, bytes| self.notify(Notification::Session(Arc::clone(event)), bytes, None));
+        let push = Box::new(move |event: &Arc<_>, bytes, origin: Option<&_>| {
+            self.notify(Notification::Session(Arc::clone(event)), bytes, origin)
+        });
         Tap { push, lane, pace: Pace::Hosted }
     }
 

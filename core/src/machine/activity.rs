@@ -1,55 +1,69 @@
-//! One stretch of work, from a prompt to the settlement, and what it leaves for those who wait.
+//! One stretch of work, from a prompt to the settlement.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::Shared;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::outcome::{Logged, Settled, Settlement};
+use crate::model::Failure;
 use crate::store::Queued;
 use crate::tool::OutputSpec;
-use crate::vocabulary::{
-    CompactionResult, Disposition, Error, ErrorCode, Message, Outcome, OutcomeStop, Result, StopReason, Usage,
-};
+use crate::vocabulary::{CompactionResult, Error, Origin, Result};
 
-pub(crate) struct Activity {
+pub(super) struct Activity {
     /// Accepted as `started`, and not yet in the transcript.
     pub prompt: Option<Queued>,
+    /// The context of the call that began it, until its first run takes that up.
+    pub origin: Option<Origin>,
+    /// Whether it begins new work, or goes on with the last prompt's.
+    pub is_new_work: bool,
     pub plan: Plan,
     /// The model has something to answer: a message, tool results, or a handler's `continue`.
     pub reply_owed: bool,
     pub abort: Option<AbortMode>,
     /// True from an abort until a later run begins a turn.
     pub cut_short: bool,
+    /// True from an abort until the next message of the user's.
+    pub prompt_aborted: bool,
     pub signal: Arc<Signal>,
-    pub failure: Option<crate::model::Failure>,
+    pub failure: Option<Failure>,
+    pub store_failed: bool,
     pub retries: u32,
     /// Ends the back-off that is under way.
     pub back_off: Option<CancellationToken>,
     pub recovered_from_overflow: bool,
     pub turns: u32,
-    pub expected: Option<Expected>,
+    pub invalid_turns: u32,
     pub manual: Option<ManualCompaction>,
     /// Whether `agent_settled` is due. A compaction on request that leads to no run has none.
     pub is_agent: bool,
-    pub synced: bool,
+    pub has_begun: bool,
+    pub has_tools: bool,
+    /// Its end has been recorded, and only the flush is left.
+    pub concluded: bool,
     pub log: Vec<Logged>,
+    /// The ordinal of its first message.
+    pub first_ordinal: u64,
     /// Where the current run begins in `log`.
     pub run_start: usize,
-    settle: oneshot::Sender<Arc<Settlement>>,
+    pub settle: oneshot::Sender<Arc<Settlement>>,
     pub settled: Settled,
 }
 
 /// What to do at the next decision, unless an abort comes first.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Plan {
+pub(super) enum Plan {
     Run,
     Compact { instructions: Option<String> },
     BackOff(Duration),
+    FallBack,
     Recover,
     Consult,
     RunOrSettle,
@@ -58,19 +72,7 @@ pub(crate) enum Plan {
 }
 
 /// What an abort does with the queued messages.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    serde::Serialize,
-    serde::Deserialize,
-    schemars::JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum AbortMode {
     /// They continue in a new run.
@@ -90,53 +92,45 @@ pub(crate) struct Signal {
     pub listeners_left_behind: AtomicBool,
 }
 
-pub(crate) struct Expected {
+/// The structured output that the latest prompt asked for.
+pub(super) struct Expected {
     pub spec: OutputSpec,
     pub mismatches: u32,
     pub value: Option<Value>,
 }
 
-pub(crate) struct ManualCompaction {
+pub(super) struct ManualCompaction {
     pub result: Result<CompactionResult>,
     pub reply: oneshot::Sender<Result<CompactionResult>>,
 }
 
-pub(crate) enum Logged {
-    Message(Arc<Message>),
-    Spent(Usage),
-}
-
-pub(crate) type Settled = Shared<oneshot::Receiver<Arc<Settlement>>>;
-
-pub(crate) struct Settlement {
-    log: Vec<Logged>,
-    aborted: bool,
-    failure: Option<Error>,
-    output: Option<Value>,
-    still_queued: Vec<Arc<str>>,
-    pub signal: Arc<Signal>,
-}
-
 impl Activity {
-    pub fn new(plan: Plan) -> Self {
+    pub fn new(plan: Plan, origin: Option<Origin>) -> Self {
         let (settle, settled) = oneshot::channel();
         Self {
             prompt: None,
+            origin,
+            is_new_work: false,
             is_agent: plan == Plan::Run,
             plan,
             reply_owed: false,
             abort: None,
             cut_short: false,
+            prompt_aborted: false,
             signal: Arc::default(),
             failure: None,
+            store_failed: false,
             retries: 0,
             back_off: None,
             recovered_from_overflow: false,
             turns: 0,
-            expected: None,
+            invalid_turns: 0,
             manual: None,
-            synced: false,
+            has_begun: false,
+            has_tools: false,
+            concluded: false,
             log: Vec::new(),
+            first_ordinal: 0,
             run_start: 0,
             settle,
             settled: settled.shared(),
@@ -145,11 +139,10 @@ impl Activity {
 
     pub fn stop(&mut self, mode: AbortMode) {
         self.abort = self.abort.max(Some(mode));
-        self.cut_short = true;
+        (self.cut_short, self.prompt_aborted) = (true, true);
         self.signal.abort.cancel();
     }
 
-    /// Whether the run may start another request or call.
     pub fn may_go_on(&self) -> bool {
         self.abort.is_none() && self.failure.is_none()
     }
@@ -158,75 +151,19 @@ impl Activity {
         self.failure.as_ref().filter(|_| self.plan == Plan::Fail).map(|failure| failure.error.clone())
     }
 
+    pub fn failure_text(&self) -> String {
+        self.failure.as_ref().map(|failure| failure.error.to_string()).unwrap_or_default()
+    }
+
     pub fn answer_compaction(&mut self) {
         if let Some(ManualCompaction { result, reply }) = self.manual.take() {
             let _ = reply.send(result);
         }
     }
-
-    pub fn settle(mut self, still_queued: Vec<Arc<str>>) {
-        self.answer_compaction();
-        self.signal.ended.cancel();
-        let failure = self.final_failure();
-        let _ = self.settle.send(Arc::new(Settlement {
-            log: self.log,
-            aborted: self.cut_short,
-            failure,
-            output: self.expected.and_then(|expected| expected.value),
-            still_queued,
-            signal: self.signal,
-        }));
-    }
 }
 
-impl Logged {
-    pub fn messages(log: &[Self]) -> Vec<Arc<Message>> {
-        let message = |logged: &Self| match logged {
-            Self::Message(message) => Some(message.clone()),
-            Self::Spent(_) => None,
-        };
-        log.iter().filter_map(message).collect()
-    }
-
-    fn usage(&self) -> Usage {
-        match self {
-            Self::Message(message) => message.as_assistant().map(|reply| reply.usage).unwrap_or_default(),
-            Self::Spent(usage) => *usage,
-        }
-    }
-}
-
-impl Settlement {
-    /// The outcome of the message with that id, or of the whole activity.
-    pub fn outcome(&self, id: Option<&str>, disposition: Disposition) -> Result<Outcome> {
-        let is_it = |logged: &Logged| matches!(logged, Logged::Message(message) if message.id() == id);
-        let start = if id.is_some() { self.log.iter().position(is_it) } else { Some(0) };
-        let mut outcome = Outcome::undelivered(disposition);
-        if let Some(start) = start {
-            // A compaction just before the prompt that started the run is part of its cost.
-            let log = &self.log[if disposition == Disposition::Started { 0 } else { start }..];
-            outcome.delivered = true;
-            outcome.messages = Logged::messages(log);
-            log.iter().for_each(|logged| outcome.usage.own += logged.usage());
-            if let Some(reply) = outcome.messages.iter().rev().find_map(|message| message.as_assistant()) {
-                outcome.text = reply.text();
-                if reply.stop_reason == StopReason::Length {
-                    outcome.stop_reason = OutcomeStop::Length;
-                }
-            }
-            outcome.output = self.output.clone();
-        }
-        if self.aborted {
-            outcome.stop_reason = OutcomeStop::Aborted;
-        }
-        let handed_back = start.is_none() && !self.still_queued.iter().any(|queued| Some(&**queued) == id);
-        match &self.failure {
-            Some(error) if !handed_back => {
-                outcome.stop_reason =
-                    if error.code == ErrorCode::OutputLimit { OutcomeStop::Length } else { OutcomeStop::Error };
-                Err(Error { outcome: Some(Box::new(outcome)), ..error.clone() })
-            }
-            _ => Ok(outcome),
-        }
+impl Expected {
+    pub fn new(spec: OutputSpec) -> Box<Self> {
+        Box::new(Self { spec, mismatches: 0, value: None })
     }
 }

@@ -1,50 +1,79 @@
 //! When to compact, where to cut, and what a summary changes.
 
-use std::sync::Arc;
-
-use super::Machine;
-use super::activity::{Logged, Plan};
+use super::activity::Plan;
+use super::turn_loop::{Move, Step};
+use super::{Inputs, LoopEffect, Machine, Report};
 use crate::store::Change;
-use crate::vocabulary::ids::{self, now_ms};
 use crate::vocabulary::size::BYTES_PER_TOKEN;
 use crate::vocabulary::{
-    CompactionReason, CompactionResult, CompactionSummaryMessage, Error, ErrorCode, Event, Message, QueueName, Result,
-    Usage,
+    CompactionReason, CompactionResult, CompactionSummaryMessage, Error, ErrorCode, Event, Message, Result, Usage,
 };
 
-/// What came of the summary requests. They cost tokens also when they fail.
-pub(crate) struct Summary {
-    pub text: Result<String>,
-    pub usage: Usage,
+/// Spaces out compactions that free too little: each one that is due as soon as it is allowed doubles the pause.
+#[derive(Default)]
+pub(super) struct Pause {
+    turns: u32,
+    /// Since the last compaction at the threshold, if there was one.
+    turns_since: Option<u32>,
+    /// The ledger's `tokens_added` when that one ended.
+    tokens_added: u64,
+}
+
+impl Pause {
+    pub fn count_turn(&mut self) {
+        self.turns_since = self.turns_since.map(|turns| turns.saturating_add(1));
+    }
+
+    fn is_over(&self) -> bool {
+        self.turns_since.is_none_or(|turns| turns >= self.turns)
+    }
+
+    fn begin(&mut self) {
+        let is_soon = self.turns_since.is_some_and(|turns| turns <= self.turns.saturating_add(1));
+        (self.turns, self.turns_since) = (if is_soon { self.turns.saturating_mul(2).max(2) } else { 0 }, Some(0));
+    }
 }
 
 impl Machine {
-    /// `overhead` estimates the system prompt and the tools, for when no provider has counted them.
-    pub fn is_over_threshold(&self, window: Option<u64>, overhead: impl FnOnce() -> u64) -> bool {
-        let (Some(window), Some(activity)) = (window, self.activities.front()) else { return false };
-        if !(self.policy.compaction.enabled && activity.may_go_on() && self.wants_turn()) {
+    pub(super) fn is_over_threshold(&self, inputs: &Inputs) -> bool {
+        let Some(window) = inputs.models[self.model].info().context_window else { return false };
+        if !self.policy.compaction.enabled
+            || !self.may_go_on()
+            || self.ledger.calls.is_open()
+            || !self.wants_turn(inputs)
+        {
             return false;
         }
-        let queues = &self.ledger.queues;
-        let follow_up = queues.front(QueueName::FollowUp).filter(|_| !activity.reply_owed);
-        let next = activity.prompt.as_ref().or(queues.front(QueueName::Steering)).or(follow_up);
-        let coming = next.map_or(0, |message| (message.text.len() / BYTES_PER_TOKEN) as u64);
-        let overhead = if self.ledger.measured { 0 } else { overhead() };
-        self.ledger.context_tokens.saturating_add(coming + overhead) > self.policy.compaction.threshold(window)
+        let threshold = self.policy.compaction.threshold(window);
+        let coming = self.next_message().map_or(0, |message| (message.text.len() / BYTES_PER_TOKEN) as u64);
+        let overhead = if self.ledger.measured { 0 } else { (inputs.overhead)() };
+        let has_grown = self.ledger.tokens_added.saturating_sub(self.pause.tokens_added) + coming > threshold / 4;
+        self.ledger.context_tokens.saturating_add(coming + overhead) > threshold && (has_grown || self.pause.is_over())
     }
 
-    /// Returns the messages to summarize, which are the first of the transcript, if compacting would make room.
-    pub fn begin_compaction(&mut self, reason: CompactionReason, window: Option<u64>) -> Option<Vec<Arc<Message>>> {
-        let Some(cut) = self.find_cut(reason, window) else {
-            if let Some(manual) = &mut self.current().manual {
-                let why = "nothing to compact: the conversation fits in compaction.keepRecentTokens";
-                manual.result = Err(Error::new(ErrorCode::NothingToDo, why));
-            }
-            return None;
+    /// Asks for a summary of the first messages of the transcript, if that would make room.
+    pub(super) fn compact(&mut self, reason: CompactionReason, instructions: Option<String>, inputs: &Inputs) -> Move {
+        let nothing = || {
+            Error::new(
+                ErrorCode::NothingToDo,
+                "nothing to compact: the conversation fits in compaction.keepRecentTokens",
+            )
         };
-        self.compacting = true;
-        self.events.push(Event::CompactionStart { reason });
-        Some(self.ledger.transcript[..cut].iter().map(|entry| entry.message.clone()).collect())
+        let window = inputs.models[self.model].info().context_window;
+        match self.check_budgets(inputs).and_then(|()| self.find_cut(reason, window).ok_or_else(nothing)) {
+            Ok(cut) => {
+                self.compacting = true;
+                self.events.push(Event::CompactionStart { reason });
+                let messages = self.ledger.transcript[..cut].iter().map(|entry| entry.message.clone()).collect();
+                Move::Ask(LoopEffect::Summarize { messages, instructions }, Step::RecordSummary(reason, cut))
+            }
+            Err(error) => {
+                if let Some(manual) = &mut self.current().manual {
+                    manual.result = Err(error);
+                }
+                Move::Go(after_compaction(reason))
+            }
+        }
     }
 
     /// The index of the first message to keep. It is never a tool result, so a call and its results stay together.
@@ -87,17 +116,58 @@ impl Machine {
     }
 
     /// `cut` is the number of messages that were summarized. A summary that failed or was aborted changes nothing.
-    pub fn end_compaction(&mut self, reason: CompactionReason, cut: usize, Summary { text, usage }: Summary) {
-        self.compacting = false;
-        let aborted = self.current().abort.is_some();
-        let result = match text {
-            _ if aborted => Err(Error::new(ErrorCode::Aborted, "the compaction was aborted")),
-            Ok(summary) => self.replace_with_summary(cut, summary, usage),
-            Err(error) => Err(Error::new(ErrorCode::CompactionFailed, format!("the summary failed: {error}"))),
+    pub(super) fn record_summary(&mut self, reason: CompactionReason, cut: usize) -> Move {
+        let Some(Report::Summary { text, usage }) = self.report.take() else { unreachable!("a summary was asked for") };
+        let summary = match text {
+            _ if self.current().abort.is_some() => Err(Error::new(ErrorCode::Aborted, "the compaction was aborted")),
+            text => {
+                text.map_err(|error| Error::new(ErrorCode::CompactionFailed, format!("the summary failed: {error}")))
+            }
         };
-        if usage != Usage::default() && (result.is_ok() || self.commit(Change::Spend { usage }).is_ok()) {
-            self.current().log.push(Logged::Spent(usage));
+        let summary = match summary {
+            Ok(summary) => summary,
+            Err(error) => return Move::Go(Step::EndCompaction(reason, Box::new(Err(error)), usage)),
+        };
+        let (entry, tokens_before) = (self.fresh_id(), self.ledger.context_tokens);
+        let first_kept = self.ledger.transcript.get(cut).map(|entry| entry.id.clone());
+        let first_kept_entry_id = first_kept.clone().unwrap_or_else(|| entry.clone());
+        let message = CompactionSummaryMessage {
+            id: None,
+            summary: summary.clone(),
+            tokens_before,
+            usage: None,
+            timestamp: self.now,
+        };
+        let change = Change::Compact { entry, summary: Message::CompactionSummary(message).into(), first_kept, usage };
+        let result = CompactionResult { summary, first_kept_entry_id, tokens_before, estimated_tokens_after: 0, usage };
+        Move::Write(change, Step::EndCompaction(reason, Box::new(Ok(result)), usage))
+    }
+
+    pub(super) fn end_compaction(
+        &mut self,
+        reason: CompactionReason,
+        result: Result<CompactionResult>,
+        usage: Usage,
+    ) -> Move {
+        let estimated_tokens_after = self.ledger.context_tokens;
+        let result = result.and_then(|result| {
+            self.refusal.take().map_or(Ok(CompactionResult { estimated_tokens_after, ..result }), Err)
+        });
+        if result.is_err() && usage != Usage::default() {
+            return Move::Write(
+                Change::Spend { usage },
+                Step::EndCompaction(reason, Box::new(result), Usage::default()),
+            );
         }
+        self.compacting = false;
+        if result.is_ok() {
+            self.view.reset();
+        }
+        self.pause.tokens_added = self.ledger.tokens_added;
+        if reason == CompactionReason::Threshold {
+            self.pause.begin();
+        }
+        let aborted = self.current().abort.is_some() && result.is_err();
         let will_retry = reason == CompactionReason::Overflow && result.is_ok();
         let error_message = result.as_ref().err().filter(|_| !aborted).map(Error::to_string);
         let shown = result.as_ref().ok().cloned().map(Box::new);
@@ -109,27 +179,10 @@ impl Machine {
         if let Some(manual) = &mut activity.manual {
             manual.result = result;
         }
+        self.catch_up(after_compaction(reason))
     }
+}
 
-    fn replace_with_summary(&mut self, cut: usize, summary: String, usage: Usage) -> Result<CompactionResult> {
-        let (entry, tokens_before) = (ids::fresh(), self.ledger.context_tokens);
-        let first_kept = self.ledger.transcript.get(cut).map(|entry| entry.id.clone());
-        let first_kept_entry_id = first_kept.clone().unwrap_or_else(|| entry.clone());
-        let message = CompactionSummaryMessage {
-            id: None,
-            usage: None,
-            summary: summary.clone(),
-            tokens_before,
-            timestamp: now_ms(),
-        };
-        self.commit(Change::Compact {
-            entry,
-            summary: Arc::new(Message::CompactionSummary(message)),
-            first_kept,
-            usage,
-        })?;
-        self.view.reset();
-        let estimated_tokens_after = self.ledger.context_tokens;
-        Ok(CompactionResult { summary, first_kept_entry_id, tokens_before, estimated_tokens_after, usage })
-    }
+fn after_compaction(reason: CompactionReason) -> Step {
+    if reason == CompactionReason::Threshold { Step::BeginTurn } else { Step::Decide }
 }

@@ -1,15 +1,13 @@
 //! Builds a reply from a model's deltas, and says what each one adds.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::view::CallIds;
 use crate::model::{Delta, ModelInfo, Stop};
-use crate::vocabulary::ids::now_ms;
 use crate::vocabulary::{
-    AssistantContent, AssistantMessage, AssistantMessageEvent as Update, Event, StopReason, ToolCall, Usage, json,
+    AssistantContent, AssistantMessage, AssistantMessageEvent as Update, Event, PartialArguments, StopReason, ToolCall,
+    Usage, json,
 };
 
 /// What a block costs beyond its text, so that endless empty blocks reach the limit too.
@@ -19,36 +17,29 @@ pub(crate) struct Draft {
     pub message: AssistantMessage,
     pub stop: Option<Stop>,
     pub bytes: usize,
+    pub may_call: bool,
     /// The text or thinking block that pieces extend.
     open: Option<usize>,
     /// Each call's block and argument text.
     calls: Vec<(usize, String)>,
-    call_ids: HashSet<String>,
     usage: Arc<Usage>,
 }
 
 impl Draft {
-    pub fn new(model: &ModelInfo) -> Self {
+    pub fn new(model: &ModelInfo, id: String, timestamp: u64, may_call: bool) -> Self {
         let message = AssistantMessage {
+            id: Some(id),
             api: model.api.clone(),
             provider: model.provider.clone(),
             model: model.id.clone(),
             stop_reason: StopReason::Pending,
-            timestamp: now_ms(),
+            timestamp,
             ..AssistantMessage::default()
         };
-        Self {
-            message,
-            stop: None,
-            bytes: 0,
-            open: None,
-            calls: Vec::new(),
-            call_ids: HashSet::new(),
-            usage: Arc::default(),
-        }
+        Self { message, stop: None, bytes: 0, open: None, calls: Vec::new(), may_call, usage: Arc::default() }
     }
 
-    pub fn add(&mut self, delta: Delta, used_ids: &CallIds, events: &mut Vec<Event>) {
+    pub fn add(&mut self, delta: Delta, events: &mut Vec<Event>) {
         match delta {
             Delta::Text(delta) | Delta::Thinking(delta) | Delta::Signature(delta) if delta.is_empty() => {}
             Delta::Text(delta) => {
@@ -68,8 +59,6 @@ impl Draft {
             Delta::EndBlock => self.end_block(events),
             Delta::Call { id, name } => {
                 self.end_block(events);
-                let id = used_ids.unused(&id, |id| self.call_ids.contains(id));
-                self.call_ids.insert(id.clone());
                 self.bytes += BLOCK_BYTES + id.len() + name.len();
                 let content_index = self.message.content.len();
                 self.calls.push((content_index, String::new()));
@@ -101,12 +90,17 @@ impl Draft {
         }
     }
 
+    /// The argument text of each call so far, which its block shows only once it has ended.
+    pub fn arguments(&self) -> Vec<PartialArguments> {
+        self.calls.iter().cloned().map(|(content_index, text)| PartialArguments { content_index, text }).collect()
+    }
+
     /// Ends every block. For each call it gives the reason, if any, why its arguments are unusable.
     pub fn finish(&mut self, events: &mut Vec<Event>) -> Vec<Option<String>> {
         self.end_block(events);
         let finish_call = |(content_index, text): (usize, String)| {
             let parsed =
-                if text.trim().is_empty() { Ok(Value::Object(Map::new())) } else { json::parse(text.as_bytes()) };
+                if text.trim().is_empty() { Ok(Value::Object(Map::new())) } else { json::parse_exact(text.as_bytes()) };
             let fault = match (parsed, &mut self.message.content[content_index]) {
                 (Ok(Value::Object(arguments)), AssistantContent::ToolCall(call)) => {
                     call.arguments = arguments;

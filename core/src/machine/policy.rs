@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::Failure;
-use crate::vocabulary::{Error, Limits};
+use crate::vocabulary::{Budget, Error, Limits, WhenWaiting};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Policy {
@@ -16,6 +16,10 @@ pub(crate) struct Policy {
     pub max_turns: Option<u32>,
     pub keep_interrupted_text: bool,
     pub notices_wait_for_prompt: bool,
+    pub when_waiting: WhenWaiting,
+    pub budget: Budget,
+    /// Whether workers take turns with the session, so that it must record that work is under way.
+    pub shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -23,7 +27,7 @@ pub(crate) struct Policy {
 pub struct RetryOptions {
     pub enabled: bool,
     pub max_retries: u32,
-    /// Doubles with each attempt.
+    /// Doubles with each attempt. Each wait is up to a quarter shorter, at random.
     pub base_delay_ms: u64,
     pub max_delay_ms: u64,
 }
@@ -53,7 +57,9 @@ impl Default for CompactionOptions {
 
 impl RetryOptions {
     /// How long to wait before the next try, after `retries` earlier ones, or the error to give up with.
-    pub(crate) fn delay(&self, failure: &Failure, retries: u32) -> Result<Duration, Error> {
+    ///
+    /// `jitter`, from 0 to 1, keeps sessions that failed together from trying again together.
+    pub(crate) fn delay(&self, failure: &Failure, retries: u32, jitter: f64) -> Result<Duration, Error> {
         let longest = Duration::from_millis(self.max_delay_ms);
         match failure.retry_after {
             _ if !(failure.transient && self.enabled && retries < self.max_retries) => Err(failure.error.clone()),
@@ -62,9 +68,11 @@ impl RetryOptions {
                 let message = format!("{error} (the provider asks to wait {seconds} s, past retry.maxDelayMs)");
                 Err(Error::new(error.code, message))
             }
-            Some(asked) => Ok(asked),
+            Some(asked) => Ok(longest.min(asked.saturating_add((asked / 10).mul_f64(jitter)))),
             None => {
-                Ok(longest.min(Duration::from_millis(self.base_delay_ms.saturating_mul(2u64.saturating_pow(retries)))))
+                let full =
+                    longest.min(Duration::from_millis(self.base_delay_ms.saturating_mul(2u64.saturating_pow(retries))));
+                Ok(full - (full / 4).mul_f64(jitter))
             }
         }
     }

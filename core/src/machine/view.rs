@@ -3,18 +3,24 @@
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
-use super::ledger::Entry;
+use fastrand::Rng;
+
+use super::ledger::{Entry, made_up_id};
 use crate::tool::provider_name;
 use crate::vocabulary::{
     AssistantContent, AssistantMessage, Content, Message, StopReason, ToolCall, ToolOutput, ToolResultMessage,
-    UserMessage,
+    UserMessage, size,
 };
 
 /// Grows with the transcript, so each message is looked at once.
 pub(crate) struct View {
     /// Shared with the request, so that a turn does not cost a step for each earlier message.
     pub messages: Arc<Vec<Arc<Message>>>,
-    pub call_ids: CallIds,
+    call_ids: HashSet<String>,
+    /// With a fixed seed, so that the ids which it makes up are the same in every request and after a restart.
+    rng: Rng,
+    /// The text of a reply that a steer cut short. It is shown only if a message follows it.
+    cut_reply: Option<Arc<Message>>,
     /// Calls that still need a result, each with the id that it has in the transcript.
     waiting: VecDeque<(String, ToolCall)>,
     entries_seen: usize,
@@ -22,23 +28,28 @@ pub(crate) struct View {
     tool_result_bytes: usize,
 }
 
-#[derive(Default)]
-pub(crate) struct CallIds(HashSet<String>);
-
-impl CallIds {
-    /// `id` if it is new, or else one that is. Nine letters and digits suit every provider.
-    pub fn unused(&self, id: &str, also_taken: impl Fn(&str) -> bool) -> String {
-        let made_up = std::iter::repeat_with(|| std::iter::repeat_with(fastrand::alphanumeric).take(9).collect());
-        let mut candidates = std::iter::once(id.to_owned()).chain(made_up);
-        candidates.find(|id| !id.is_empty() && !self.0.contains(id) && !also_taken(id)).unwrap_or_default()
+/// Makes a valid request of the messages that a `context` handler chose.
+pub(crate) fn valid_request(messages: &[Arc<Message>], tool_result_bytes: usize) -> Arc<Vec<Arc<Message>>> {
+    let mut view = View::new(false, tool_result_bytes);
+    messages.iter().for_each(|message| view.look_at(message));
+    view.answer_waiting();
+    let seen = Arc::make_mut(&mut view.messages);
+    if seen.first().is_none_or(|first| !matches!(**first, Message::User(_))) {
+        seen.insert(0, user("(Earlier messages were left out.)".into()));
     }
+    if seen.last().is_some_and(|last| last.as_assistant().is_some()) {
+        seen.push(user("(Continue.)".into()));
+    }
+    view.messages
 }
 
 impl View {
     pub fn new(keep_interrupted_text: bool, tool_result_bytes: usize) -> Self {
         Self {
             messages: Arc::default(),
-            call_ids: CallIds::default(),
+            call_ids: HashSet::new(),
+            rng: Rng::with_seed(0),
+            cut_reply: None,
             waiting: VecDeque::new(),
             entries_seen: 0,
             keep_interrupted_text,
@@ -52,16 +63,18 @@ impl View {
     }
 
     pub fn follow(&mut self, transcript: &[Entry]) {
-        for Entry { message, .. } in &transcript[self.entries_seen..] {
-            match &**message {
-                Message::ToolResult(result) => self.add_result(message, result),
-                Message::Assistant(reply) => self.add_reply(message, reply),
-                Message::User(_) | Message::Custom(_) => self.add_input(message),
-                Message::CompactionSummary(summary) => self.add_summary("The conversation so far", &summary.summary),
-                Message::BranchSummary(summary) => self.add_summary("A path that was tried and left", &summary.summary),
-            }
-        }
+        transcript[self.entries_seen..].iter().for_each(|entry| self.look_at(&entry.message));
         self.entries_seen = transcript.len();
+    }
+
+    fn look_at(&mut self, message: &Arc<Message>) {
+        match &**message {
+            Message::ToolResult(result) => self.add_result(message, result),
+            Message::Assistant(reply) => self.add_reply(message, reply),
+            Message::User(_) | Message::Custom(_) => self.add_input(message),
+            Message::CompactionSummary(summary) => self.add_summary("The conversation so far", &summary.summary),
+            Message::BranchSummary(summary) => self.add_summary("A path that was tried and left", &summary.summary),
+        }
     }
 
     /// Whether a request now would give the model something to answer.
@@ -70,16 +83,21 @@ impl View {
     }
 
     fn add(&mut self, message: Arc<Message>) {
-        // Only history from elsewhere goes on without a result.
+        self.answer_waiting();
+        let cut_reply = self.cut_reply.take().filter(|_| message.as_assistant().is_none());
+        Arc::make_mut(&mut self.messages).extend(cut_reply.into_iter().chain([message]));
+    }
+
+    /// Only history from elsewhere goes on without a result.
+    fn answer_waiting(&mut self) {
         for (_, call) in self.waiting.drain(..) {
-            Arc::make_mut(&mut self.messages)
-                .push(Arc::new(Message::tool_result(&call, ToolOutput::error("No result was recorded."))));
+            let result = Message::tool_result(&call, ToolOutput::error("No result was recorded."));
+            Arc::make_mut(&mut self.messages).push(Arc::new(result));
         }
-        Arc::make_mut(&mut self.messages).push(message);
     }
 
     fn add_summary(&mut self, title: &str, summary: &str) {
-        self.add(Arc::new(Message::user(format!("{title}, summarized:\n\n<summary>\n{summary}\n</summary>"))));
+        self.add(user(format!("{title}, summarized:\n\n<summary>\n{summary}\n</summary>")));
     }
 
     fn add_input(&mut self, message: &Arc<Message>) {
@@ -99,11 +117,14 @@ impl View {
         let says =
             |block: &AssistantContent| matches!(block, AssistantContent::Text { text } if !text.trim().is_empty());
         if !reply.is_complete() {
-            if self.keep_interrupted_text && reply.stop_reason == StopReason::Aborted && reply.content.iter().any(says)
-            {
+            if reply.stop_reason == StopReason::Aborted && reply.content.iter().any(says) {
                 let content = vec![AssistantContent::Text { text: reply.text() }];
                 let kept = AssistantMessage { content, stop_reason: StopReason::Stop, ..AssistantMessage::default() };
-                self.add(Arc::new(Message::Assistant(kept)));
+                if reply.cut_by_steer {
+                    self.cut_reply = Some(Arc::new(Message::Assistant(kept)));
+                } else if self.keep_interrupted_text {
+                    self.add(Arc::new(Message::Assistant(kept)));
+                }
             }
             return;
         }
@@ -114,14 +135,16 @@ impl View {
         let mut calls = VecDeque::new();
         for (at, block) in reply.content.iter().enumerate() {
             let AssistantContent::ToolCall(call) = block else { continue };
-            let (id, name) = (self.call_ids.unused(&call.id, |_| false), provider_name(&call.name));
+            let (mut id, name) = (call.id.clone(), provider_name(&call.name));
+            while id.is_empty() || !self.call_ids.insert(id.clone()) {
+                id = made_up_id(&mut self.rng);
+            }
             if (&id, &name) != (&call.id, &call.name)
                 && let Message::Assistant(copy) = Arc::make_mut(&mut seen)
             {
                 copy.content[at] =
                     AssistantContent::ToolCall(ToolCall { id: id.clone(), name: name.clone(), ..call.clone() });
             }
-            self.call_ids.0.insert(id.clone());
             calls.push_back((
                 call.id.clone(),
                 ToolCall { id, name, arguments: Default::default(), thought_signature: None },
@@ -139,12 +162,7 @@ impl View {
         if clean && call.id == result.tool_call_id && text_bytes <= self.tool_result_bytes {
             return Arc::make_mut(&mut self.messages).push(message.clone());
         }
-        let mut text = message.text();
-        if text_bytes > self.tool_result_bytes {
-            let mark = format!("\n[Cut here: the whole result has {text_bytes} bytes.]");
-            text =
-                text[..text.floor_char_boundary(self.tool_result_bytes.saturating_sub(mark.len()))].to_owned() + &mark;
-        }
+        let text = size::cut_result(message.text(), self.tool_result_bytes);
         let images = result.content.iter().filter(|block| block.as_text().is_none()).cloned();
         let mut content: Vec<_> =
             [Content::text(text)].into_iter().filter(|text| !is_blank(text)).chain(images).collect();
@@ -154,6 +172,10 @@ impl View {
         let output = ToolOutput { content, details: None, is_error: result.is_error, terminate: false };
         Arc::make_mut(&mut self.messages).push(Arc::new(Message::tool_result(&call, output)));
     }
+}
+
+fn user(text: String) -> Arc<Message> {
+    Arc::new(Message::User(UserMessage { id: None, content: vec![Content::text(text)], timestamp: 0 }))
 }
 
 fn is_blank(block: &Content) -> bool {

@@ -52,6 +52,13 @@ pub struct ModelInfo {
     pub max_tokens: Option<u64>,
 }
 
+impl ModelInfo {
+    /// `provider/id`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.provider, self.id)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "ModelRequest")]

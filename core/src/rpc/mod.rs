@@ -24,7 +24,8 @@ use crate::vocabulary::{Error, ErrorCode, Result, json, size};
 pub fn serve(session: Session, execute: impl Fn(Operation, &Session) -> Result<Reply> + Send + 'static) -> Result<()> {
     let outbox = writer::start();
     let events = outbox.clone();
-    let push = Box::new(move |event: &Arc<_>, bytes| events.push(Record::Event(Arc::clone(event)), bytes));
+    let push =
+        Box::new(move |event: &Arc<_>, bytes, _: Option<&_>| events.push(Record::Event(Arc::clone(event)), bytes));
     session.add_tap(Tap { push, lane: outbox.clone(), pace: Pace::Remote }, false, Arc::default())?;
     // Commands run on the driver's thread, so that a prompt's response precedes the events of its run.
     let served = runtime::spawn(async move {
@@ -83,7 +84,9 @@ async fn answer(
     });
     while let Some(record) = records.recv().await {
         let mut response = match record {
-            Ok((exact, record)) => respond(record, |command| exact.and_then(|()| execute(command, session))),
+            Ok((exact, record)) => {
+                runtime::keeping_turn(|| respond(record, |command| exact.and_then(|()| execute(command, session))))
+            }
             Err(error) => Done::now(Response::new(None, "parse".into(), Err(error))),
         };
         let sink = outbox.clone();

@@ -3,20 +3,17 @@
 use std::sync::Arc;
 
 use super::listeners::Pace;
-use super::{Done, PromptOptions, Run, Session, State};
-use crate::machine::{AbortMode, Route};
-use crate::model::{ModelInfo, ModelSpec};
-use crate::tool::Tool;
+use super::{Done, PromptOptions, Run, Session};
+use crate::machine::{AbortMode, Admitted, Proposal, Route};
 use crate::vocabulary::{
-    Cleared, CompactionResult, Disposition, Error, ErrorCode, Event, Input, Notice, QueueMode, QueueName, Result,
-    StreamingBehavior, ThinkingLevel,
+    CallAnswer, Cleared, CompactionResult, Destination, Disposition, Error, ErrorCode, Input, Notice, Result,
+    StreamingBehavior,
 };
 
 impl Session {
     /// Starts a run, or joins the named queue if the session is busy.
     pub fn submit(&self, input: impl Into<Input>, when_busy: Option<StreamingBehavior>) -> Result<Disposition> {
-        let route = Route::Prompt { when_busy: when_busy.map(Into::into), output: None };
-        Ok(self.take_in(input.into(), route)?.disposition)
+        Ok(self.take_in(input.into(), Route::Prompt { when_busy, output: None, wants_outcome: false })?.disposition)
     }
 
     /// Starts a run. The outcome comes when the session has settled.
@@ -24,39 +21,66 @@ impl Session {
         self.prompt_with(input, PromptOptions::default())
     }
 
+    /// As [`Self::prompt`], with a queue to join or an output to ask for.
     pub fn prompt_with(&self, input: impl Into<Input>, options: PromptOptions) -> Run {
-        let route = Route::Prompt { when_busy: options.streaming_behavior.map(Into::into), output: options.output };
+        let route =
+            Route::Prompt { when_busy: options.streaming_behavior, output: options.output, wants_outcome: true };
         Run::new(self, self.check_may_wait().and_then(|()| self.take_in(input.into(), route)))
     }
 
     /// Queues a message for the end of the current turn. An idle session holds it for the next run.
     pub fn steer(&self, input: impl Into<Input>) -> Result<Disposition> {
-        Ok(self.take_in(input.into(), Route::Queue(QueueName::Steering))?.disposition)
+        self.enqueue(input.into(), StreamingBehavior::Steer)
+    }
+
+    /// Queues a steer and ends the current turn for it: a reply is cut, calls that have not started never run, and
+    /// running ones go on in the background unless their tools say otherwise.
+    pub fn steer_now(&self, input: impl Into<Input>) -> Result<Disposition> {
+        self.enqueue(input.into(), StreamingBehavior::Now)
     }
 
     /// Queues a message for when there is no other work. An idle session holds it for the next run.
     pub fn follow_up(&self, input: impl Into<Input>) -> Result<Disposition> {
-        Ok(self.take_in(input.into(), Route::Queue(QueueName::FollowUp))?.disposition)
+        self.enqueue(input.into(), StreamingBehavior::FollowUp)
+    }
+
+    fn enqueue(&self, input: Input, behavior: StreamingBehavior) -> Result<Disposition> {
+        Ok(self.take_in(input, Route::Queue(behavior))?.disposition)
     }
 
     /// Queues a notice. The id that it returns can withdraw it.
     pub fn send_message(&self, notice: Notice) -> Result<Arc<str>> {
-        self.step(|state| state.machine.notify(notice))
+        self.act(|state| state.machine.notify(notice, self.origin()))
     }
 
     /// Runs from the transcript and the queues as they stand.
     pub fn resume(&self) -> Run {
-        Run::new(self, self.check_may_wait().and_then(|()| self.step(|state| state.machine.resume())))
+        Run::new(self, self.check_may_wait().and_then(|()| self.step(|state| state.machine.resume(self.origin()))))
     }
 
     /// As [`Self::resume`], without the wait.
     pub(crate) fn continue_run(&self) -> Result<()> {
-        self.step(|state| state.machine.resume()).map(drop)
+        self.step(|state| state.machine.resume(self.origin())).map(drop)
+    }
+
+    /// Answers one of [`Self::pending_calls`]. The work goes on at once, and the outcome is that of the next settlement.
+    ///
+    /// The first answer wins: any later one fails with `not_waiting`. A tool or handler of this session may answer too,
+    /// but cannot wait for the settlement, so its outcome comes at once.
+    pub fn resolve_call(&self, tool_call_id: &str, answer: CallAnswer) -> Run {
+        let admitted = self.act(|state| state.machine.resolve_call(tool_call_id, answer, self.origin()));
+        let may_wait = !self.is_waiting_for_caller();
+        Run::new(self, admitted.map(|admitted| Admitted { settled: admitted.settled.filter(|_| may_wait), ..admitted }))
+    }
+
+    /// Cancels one running or detached call, as an abort would, and lets the run go on. Resolves when the call has ended.
+    pub fn stop_call(&self, tool_call_id: &str) -> Result<Done<()>> {
+        Ok(Done::new(self.step(|state| state.machine.stop_call(tool_call_id))?.cancelled_owned()))
     }
 
     /// Empties both queues and hands their messages back.
     pub fn clear_queue(&self) -> Result<Cleared> {
-        self.step(|state| state.machine.clear_queue())
+        self.act(|state| state.machine.clear_queue())
     }
 
     /// Stops the run. Queued messages continue in a new one. Resolves when the stopped run has ended.
@@ -64,6 +88,7 @@ impl Session {
         self.abort_with(AbortMode::Continue)
     }
 
+    /// As [`Self::abort`]. With `Keep`, queued messages and calls that wait stay as they are.
     pub fn abort_with(&self, queued: AbortMode) -> Done<()> {
         match self.step(|state| state.machine.abort(queued)) {
             Some(signal) if !self.is_waiting_for_caller() => Done::new(signal.ended.clone().cancelled_owned()),
@@ -73,12 +98,16 @@ impl Session {
 
     /// Clears the queues and aborts, as one step.
     pub fn interrupt(&self) -> Result<Cleared> {
-        self.step(|state| {
-            let cleared = state.machine.clear_queue();
-            // The run stops even if the queues could not be handed back.
-            state.machine.abort(if cleared.is_ok() { AbortMode::Continue } else { AbortMode::Keep });
-            cleared
-        })
+        let cleared = self.act(|state| {
+            let Proposal { change, then } = state.machine.clear_queue()?;
+            Ok(Proposal::new(change, |machine| {
+                let cleared = then(machine);
+                machine.abort(AbortMode::Continue);
+                cleared
+            }))
+        });
+        // The run stops even if the queues could not be handed back.
+        cleared.inspect_err(|_| drop(self.abort_with(AbortMode::Keep)))
     }
 
     /// Ends a back-off, and settles with the failure that caused it.
@@ -90,22 +119,23 @@ impl Session {
     pub fn edit_queued(&self, id: &str, text: &str) -> Result<()> {
         self.read(|state| state.machine.queued(id).map(drop))?;
         let Some(input) = self.screen_here(text.into(), false)? else { return Ok(()) };
-        self.step(|state| state.machine.edit(id, &input.text))
+        self.act(|state| state.machine.edit(id, &input.text))
     }
 
-    /// Without an index, or past the end, the message goes last.
-    pub fn move_queued(&self, id: &str, queue: QueueName, index: Option<usize>) -> Result<()> {
-        self.step(|state| state.machine.move_queued(id, queue, index))
+    /// Without an index, or past the end, the message goes last. A steer that is moved to `Now` keeps its place.
+    pub fn move_queued(&self, id: &str, to: impl Into<Destination>, index: Option<usize>) -> Result<()> {
+        self.act(|state| state.machine.move_queued(id, to.into(), index, self.origin()))
     }
 
+    /// Takes one message back.
     pub fn withdraw_queued(&self, id: &str) -> Result<Input> {
-        self.step(|state| state.machine.withdraw(id))
+        self.act(|state| state.machine.remove(id, false))
     }
 
     /// Summarizes the older part of an idle session's conversation.
     pub fn compact(&self, instructions: Option<String>) -> Result<Done<Result<CompactionResult>>> {
         self.check_may_wait()?;
-        let result = self.step(|state| state.machine.compact(instructions))?;
+        let result = self.step(|state| state.machine.compact_on_request(instructions, self.origin()))?;
         Ok(Done::new(async {
             result.await.map_err(|_| Error::new(ErrorCode::Internal, "the compaction was dropped"))?
         }))
@@ -120,70 +150,11 @@ impl Session {
     }
 
     pub(crate) fn quiet(&self) -> impl Future<Output = ()> + Send + use<> {
-        let (session, settled) = (self.clone(), self.read(|state| state.machine.settled()));
+        let (session, settled) = (self.with_origin(None), self.read(|state| state.machine.settled()));
         async move {
             let settlement = futures_util::future::OptionFuture::from(settled).await.and_then(Result::ok);
             let signal = settlement.map(|settlement| settlement.signal.clone()).unwrap_or_default();
             session.catch_up(Pace::holds_results, &signal).await;
         }
-    }
-
-    pub fn set_steering_mode(&self, mode: QueueMode) -> Result<()> {
-        self.step(|state| state.machine.set_mode(QueueName::Steering, mode))
-    }
-
-    pub fn set_follow_up_mode(&self, mode: QueueMode) -> Result<()> {
-        self.step(|state| state.machine.set_mode(QueueName::FollowUp, mode))
-    }
-
-    /// Takes effect with the next request.
-    pub fn set_model(&self, model: impl Into<ModelSpec>) -> Result<ModelInfo> {
-        let mut spec = model.into();
-        let mut model = ModelSpec::resolve(Some(&spec))?;
-        let info = model.info().clone();
-        self.configure(|state| {
-            std::mem::swap(&mut state.model_spec, &mut spec);
-            std::mem::swap(&mut state.model, &mut model);
-        })?;
-        Ok(info)
-    }
-
-    /// Pi's way to name a model: the session's own endpoint counts as a provider.
-    pub(crate) fn switch_model(&self, provider: &str, id: &str) -> Result<ModelInfo> {
-        self.set_model(self.read(|state| state.model_spec.switched(provider, id)))
-    }
-
-    pub fn set_thinking_level(&self, level: ThinkingLevel) -> Result<()> {
-        self.configure(|state| {
-            if std::mem::replace(&mut state.thinking_level, level) != level {
-                state.machine.events.push(Event::ThinkingLevelChanged { level });
-            }
-        })
-    }
-
-    pub fn set_auto_compaction(&self, enabled: bool) -> Result<()> {
-        self.configure(|state| state.machine.policy.compaction.enabled = enabled)
-    }
-
-    pub fn set_auto_retry(&self, enabled: bool) -> Result<()> {
-        self.configure(|state| state.machine.policy.retry.enabled = enabled)
-    }
-
-    fn configure(&self, change: impl FnOnce(&mut State)) -> Result<()> {
-        self.step(|state| state.machine.check_open().map(|()| change(state)))
-    }
-
-    /// Offers the tool from the next request on.
-    pub fn add_tool(&self, tool: Tool) -> Result<()> {
-        self.add_tools(&[tool])
-    }
-
-    /// Adds all of them, or none.
-    pub fn add_tools(&self, tools: &[Tool]) -> Result<()> {
-        self.step(|state| {
-            state.machine.check_open()?;
-            state.tools = state.tools.with(tools)?;
-            Ok(())
-        })
     }
 }

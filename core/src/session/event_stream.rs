@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::{Pace, Session, Subscription, Tap};
 use crate::outbox::Lane;
-use crate::vocabulary::{Error, ErrorCode, Event, Result};
+use crate::vocabulary::{Error, ErrorCode, Event, Origin, Result};
 
 /// Ends when the session is closed, or with the error `lagged`. Dropping it unsubscribes.
 pub struct EventStream {
@@ -43,7 +43,7 @@ impl Session {
         let buffer = Arc::<Buffer>::default();
         let limit = self.read(|state| state.machine.policy.limits.event_buffer_bytes);
         let writer = Writer { buffer: buffer.clone(), limit };
-        let push = Box::new(move |event: &Arc<Event>, bytes| writer.push(event, bytes));
+        let push = Box::new(move |event: &Arc<Event>, bytes, _: Option<&Origin>| writer.push(event, bytes));
         let subscription = self.add_tap(Tap { push, lane: buffer.clone(), pace: Pace::Free }, false, Arc::default())?;
         Ok(EventStream { buffer, subscription: Some(subscription) })
     }

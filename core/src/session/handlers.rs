@@ -4,14 +4,13 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::hooks::*;
 use super::{Session, Subscription};
-use crate::callback::{self, Answer, Callback, Context};
+use crate::callback::{self, Callback, Context};
 use crate::resources::CommandInfo;
-use crate::vocabulary::{Error, ErrorCode, Result, json};
+use crate::vocabulary::{Error, ErrorCode, Result};
 
 /// Immutable, so that it can be walked with no lock held.
 #[derive(Default)]
@@ -24,6 +23,7 @@ pub(super) struct Handler {
     pub started: AtomicBool,
 }
 
+#[derive(Clone)]
 enum Role {
     Hook(Hook),
     Command { name: String, description: Option<String> },
@@ -38,19 +38,17 @@ impl Handlers {
         self.entries(hook).map(|handler| handler.callback.clone()).collect()
     }
 
+    /// The same handlers, for a conversation that has not started.
+    pub fn for_fork(&self) -> Arc<Self> {
+        let fresh = |handler: &Arc<Handler>| {
+            Arc::new(Handler { role: handler.role.clone(), callback: handler.callback.clone(), started: false.into() })
+        };
+        Arc::new(Self(self.0.iter().map(fresh).collect()))
+    }
+
     pub fn command(&self, wanted: &str) -> Option<Arc<dyn Callback>> {
         let named = |handler: &&Arc<Handler>| matches!(&handler.role, Role::Command { name, .. } if name == wanted);
         self.0.iter().find(named).map(|handler| handler.callback.clone())
-    }
-}
-
-/// Only an object is an answer: a short handler often returns some other value by accident.
-pub(super) fn read_answer<T: DeserializeOwned>(answer: Answer) -> Result<Option<T>, String> {
-    match answer? {
-        object @ Value::Object(_) => {
-            json::convert(object, ErrorCode::HandlerFailed).map(Some).map_err(|why| format!("bad answer: {why}"))
-        }
-        _ => Ok(None),
     }
 }
 
@@ -77,12 +75,20 @@ impl Session {
     }
 
     async_hook! {
-        /// May block a call, and may take as long as a person does to approve it. An error blocks it too.
+        /// May block a call, or defer it until it is approved. An error blocks it too. It covers the descendants' calls.
         on_tool_call, ToolCall, ToolCallEvent, ToolCallVerdict
     }
     async_hook! {
         /// May replace a tool's result. An error becomes the result.
         on_tool_result, ToolResult, ToolResultEvent, ToolResultPatch
+    }
+    async_hook! {
+        /// May change the system prompt, the tools, the model and more, for one request. An error fails the run.
+        on_before_request, BeforeRequest, BeforeRequestEvent, BeforeRequestAnswer
+    }
+    async_hook! {
+        /// May choose the messages that the model sees in one request. An error fails the run.
+        on_context, Context, ContextEvent, ContextAnswer
     }
     async_hook! {
         /// Runs after each turn that neither failed nor was aborted.

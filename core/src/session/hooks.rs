@@ -3,15 +3,20 @@
 use std::sync::Arc;
 
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::vocabulary::{Content, Message, ToolOutput, json};
+use crate::callback::Answer;
+use crate::model::{ModelInfo, ModelSpec, ToolChoice};
+use crate::vocabulary::{Content, ErrorCode, Message, ThinkingLevel, ToolOutput, TotalUsage, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Hook {
     Input,
+    BeforeRequest,
+    Context,
     ToolCall,
     ToolResult,
     TurnEnd,
@@ -37,6 +42,8 @@ impl Hook {
 pub struct InputEvent {
     pub text: String,
     pub images: Vec<Content>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub documents: Vec<Content>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -52,8 +59,14 @@ pub enum InputAction {
 pub struct ToolCallEvent {
     pub tool_call_id: String,
     pub tool_name: String,
-    /// The arguments, which have passed the schema.
+    /// The values that the tool will get.
     pub input: Map<String, Value>,
+    /// True when the call has waited and was approved. It can then be blocked, but not deferred again.
+    #[serde(default)]
+    pub approved: bool,
+    /// The agent that made the call, if a child agent did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
 }
 
 /// A field that is misspelled blocks the call, as any other failure of the handler does.
@@ -62,6 +75,50 @@ pub struct ToolCallEvent {
 pub struct ToolCallVerdict {
     pub block: bool,
     pub reason: Option<String>,
+    /// Makes the call wait for approval, unless it is blocked.
+    pub defer: bool,
+}
+
+/// What a `before_request` handler is told. It includes what earlier handlers have changed.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BeforeRequestEvent {
+    /// 1 for the first request of a prompt.
+    pub turn: u32,
+    pub system_prompt: String,
+    /// The names of the tools.
+    pub tools: Vec<String>,
+    pub model: ModelInfo,
+    /// Of the whole session so far.
+    pub usage: TotalUsage,
+}
+
+/// Each field that is given applies to this request alone.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct BeforeRequestAnswer {
+    pub system_prompt: Option<String>,
+    /// Some of the event's tools. The others cannot be called in this turn.
+    pub tools: Option<Vec<String>>,
+    pub tool_choice: Option<ToolChoice>,
+    /// `provider/id`, or the JSON of an endpoint.
+    #[schemars(with = "Option<ModelSpec>")]
+    pub model: Option<Value>,
+    pub thinking_level: Option<ThinkingLevel>,
+}
+
+/// What a `context` handler is told.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ContextEvent {
+    /// What the model would see.
+    pub messages: Vec<Arc<Message>>,
+}
+
+/// What the model sees this time. The transcript stays as it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ContextAnswer {
+    pub messages: Option<Vec<Arc<Message>>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -73,6 +130,9 @@ pub struct ToolResultEvent {
     pub content: Vec<Content>,
     pub details: Option<Value>,
     pub is_error: bool,
+    /// The agent that made the call, if a child agent did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
 }
 
 /// Replaces the fields that it has. A handler may also return anything that a tool may, which replaces the content.
@@ -82,6 +142,7 @@ pub struct ToolResultPatch {
     pub content: Option<Vec<Content>>,
     pub details: Option<Value>,
     pub is_error: Option<bool>,
+    pub terminate: Option<bool>,
 }
 
 /// What `turn_end` and `agent_before_settle` handlers are given.
@@ -113,13 +174,43 @@ pub enum BoundaryEntry {
     Message(Box<Message>),
 }
 
+/// Only an object is an answer: a short handler often returns some other value by accident.
+pub(super) fn read_answer<T: DeserializeOwned>(answer: Answer) -> Result<Option<T>, String> {
+    match answer? {
+        object @ Value::Object(_) => {
+            json::convert(object, ErrorCode::HandlerFailed).map(Some).map_err(|why| format!("bad answer: {why}"))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// For a handler that restricts something: what it meant by any other value must not be taken for no objection.
+pub(super) fn read_strict_answer<T: DeserializeOwned + Default>(answer: Value) -> Result<T, String> {
+    match answer {
+        Value::Null | Value::Object(_) => read_answer(Ok(answer)).map(Option::unwrap_or_default),
+        other => Err(format!("bad answer: expected an object or nothing, not {:.100}", other.to_string())),
+    }
+}
+
+impl ToolCallVerdict {
+    /// Only no answer, or a verdict that is well formed, can let a call run.
+    pub(crate) fn from_answer(answer: Answer) -> Result<Self, String> {
+        let answer = answer?;
+        if !answer["reason"].is_null() && answer.get("block").or(answer.get("defer")).is_none() {
+            return Err("bad answer: it has a reason, but does not say whether to block".into());
+        }
+        read_strict_answer(answer)
+    }
+}
+
 impl ToolResultPatch {
     pub(crate) fn from_answer(mut answer: Value) -> Self {
         if let Some(content) = answer.get_mut("content").filter(|content| content.is_string()) {
             *content = json::to_value(ToolOutput::from_value(content.take()).content);
         }
-        let names_a_part =
-            |fields: &Map<_, _>| ["content", "details", "isError"].iter().any(|&part| fields.contains_key(part));
+        let names_a_part = |fields: &Map<_, _>| {
+            ["content", "details", "isError", "terminate"].iter().any(|&part| fields.contains_key(part))
+        };
         let patch = match &answer {
             Value::Null | Value::Bool(_) | Value::Number(_) => Some(Self::default()),
             Value::Object(fields) if fields.is_empty() || names_a_part(fields) => Self::deserialize(&answer).ok(),
@@ -133,7 +224,7 @@ impl ToolResultPatch {
             content: self.content.unwrap_or(output.content),
             details: self.details.or(output.details),
             is_error: self.is_error.unwrap_or(output.is_error),
-            terminate: output.terminate,
+            terminate: self.terminate.unwrap_or(output.terminate),
         }
     }
 }

@@ -7,11 +7,10 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
-use super::handlers::read_answer;
-use super::hooks::{Hook, InputAction, InputEvent};
+use super::hooks::{Hook, InputAction, InputEvent, read_answer};
 use crate::callback::{Answer, Callback, Context};
 use crate::machine::{Admitted, Route};
-use crate::vocabulary::{Content, Error, ErrorCode, Input, Result};
+use crate::vocabulary::{Content, Document, Error, ErrorCode, Image, Input, Result};
 
 impl Session {
     /// Passes text through the input handlers and the expansions, and waits for handlers that live on another thread.
@@ -19,7 +18,8 @@ impl Session {
     /// This is the way in for text that does not come from the user, such as a model's: it never runs a command.
     /// `None` means that a handler took it. The result is `verbatim`, ready for `prompt` or `steer`.
     pub async fn screen(&self, input: impl Into<Input>) -> Result<Option<Input>> {
-        let ask = |handler: &Arc<dyn Callback>, event| handler.call(event, Context::new(0, CancellationToken::new()));
+        let context = || Context::new(0, CancellationToken::new()).with_origin(self.origin());
+        let ask = |handler: &Arc<dyn Callback>, event| handler.call(event, context());
         self.pass_handlers(input.into(), ask).await
     }
 
@@ -27,15 +27,12 @@ impl Session {
         if let Some(first_answer) = self.read(|state| state.machine.precheck(&input))? {
             return Ok(first_answer);
         }
-        input
-            .images
-            .iter()
-            .try_for_each(|image| image.check())
-            .map_err(|why| Error::new(ErrorCode::InvalidInput, why))?;
-        let id = input.message_id.clone();
+        let (images, documents) = (input.images.iter().map(Image::check), input.documents.iter().map(Document::check));
+        images.chain(documents).collect::<Result<(), _>>().map_err(|why| Error::new(ErrorCode::InvalidInput, why))?;
+        let (id, origin) = (input.message_id.clone(), input.origin.clone().or_else(|| self.origin()));
         match self.screen_here(input, matches!(route, Route::Prompt { .. }))? {
-            Some(input) => self.step(|state| state.machine.admit(input, &route)),
-            None => self.step(|state| state.machine.handled(id.as_deref())),
+            Some(input) => self.act(|state| state.machine.admit(Input { origin, ..input }, route)),
+            None => self.act(|state| Ok(state.machine.handled(id.as_deref()))),
         }
     }
 
@@ -66,7 +63,9 @@ impl Session {
         }
         for handler in self.handlers().of(Hook::Input) {
             let images = input.images.iter().cloned().map(Content::Image).collect();
-            let answer = ask(&handler, Hook::Input.event(InputEvent { text: input.text.clone(), images })).await;
+            let documents = input.documents.iter().cloned().map(Content::Document).collect();
+            let answer =
+                ask(&handler, Hook::Input.event(InputEvent { text: input.text.clone(), images, documents })).await;
             let failed = |why| Error::new(ErrorCode::HandlerFailed, format!("an input handler failed: {why}"));
             match read_answer(answer).map_err(failed)? {
                 Some(InputAction::Handled) => return Ok(None),

@@ -8,15 +8,16 @@ use futures_util::FutureExt;
 use futures_util::future::{OptionFuture, join_all};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::hooks::Hook;
-use super::{Done, Pace, Session};
+use super::{Done, Journal, Pace, Session};
 use crate::callback::{Callback, Context};
-use crate::machine::Signal;
+use crate::machine::{Machine, Signal};
 use crate::runtime;
-use crate::vocabulary::{Cleared, Error, ErrorCode, Event, Result};
+use crate::store::Reliance;
+use crate::vocabulary::{Cleared, Error, ErrorCode, Event, Origin, Result, ids};
 
 const SHUTDOWN_TIME: Duration = Duration::from_secs(3);
 
@@ -65,47 +66,55 @@ impl Session {
 
     fn restart(&self) -> Result<Cleared> {
         let session_id = uuid::Uuid::new_v4().to_string();
-        self.step(|state| {
-            let cleared = state.machine.restart(&session_id)?;
+        let restarted = self.step(|state| {
+            let modes = state.machine.end_restart()?;
+            let successor = state.journal.store.as_ref().map(|store| store.successor(&session_id)).transpose()?;
+            let mut journal = successor.map(|store| Journal::new(store, 0)).unwrap_or_default();
+            modes.iter().try_for_each(|mode| journal.append(mode))?;
+            let mut machine = Machine::new(state.machine.policy.clone(), ids::seed(), state.family.call_ids(), modes)?;
+            let proposal = state.machine.clear_queue()?;
+            let cleared = state.commit(proposal)?;
+            let resolved = state
+                .machine
+                .pending_calls()
+                .into_iter()
+                .map(|call| Event::ToolCallResolved { tool_call_id: call.tool_call_id });
+            (machine.events, machine.watched) = (std::mem::take(&mut state.machine.events), state.machine.watched);
+            machine.events.extend(resolved);
             state.session_id = session_id.into();
             state
                 .handlers
                 .entries(Hook::SessionStart)
                 .for_each(|handler| handler.started.store(false, Ordering::Relaxed));
-            Ok(cleared)
-        })
+            let old = (std::mem::replace(&mut state.machine, machine), std::mem::replace(&mut state.journal, journal));
+            Ok((cleared, old, std::mem::take(&mut state.recall), state.family.forget_children()))
+        });
+        restarted.map(|(cleared, ..)| cleared)
     }
 
     /// Tells the `session_start` handlers that have not yet heard of this conversation.
-    pub(super) async fn announce_start(&self, abort: &CancellationToken) {
+    pub(super) async fn announce_start(&self, abort: &CancellationToken, origin: Option<Origin>) {
         for handler in self.handlers().entries(Hook::SessionStart) {
             if !abort.is_cancelled() && !handler.started.swap(true, Ordering::Relaxed) {
-                self.notify_handler(Hook::SessionStart, handler.callback.clone(), abort).await;
+                self.notify_handler(Hook::SessionStart, handler.callback.clone(), abort, origin.clone()).await;
             }
         }
     }
 
     /// False if the handler was left behind.
-    async fn notify_handler(&self, hook: Hook, handler: Arc<dyn Callback>, abort: &CancellationToken) -> bool {
-        let answer = self.ask(&handler, hook.event(json!({})), abort).await;
+    async fn notify_handler(
+        &self,
+        hook: Hook,
+        handler: Arc<dyn Callback>,
+        abort: &CancellationToken,
+        origin: Option<Origin>,
+    ) -> bool {
+        let context = Context::new(self.serial(), abort.clone()).with_origin(origin);
+        let answer = context.ask(&*handler, hook.event(json!({}))).await;
         if let Some(Err(error)) = &answer {
             self.report_handler(hook, error.clone());
         }
         answer.is_some()
-    }
-
-    /// `None` if the abort came first. The handler is then told so, and left behind.
-    pub(super) async fn ask(
-        &self,
-        handler: &Arc<dyn Callback>,
-        event: Value,
-        abort: &CancellationToken,
-    ) -> Option<crate::callback::Answer> {
-        if abort.is_cancelled() {
-            return None;
-        }
-        let call = handler.call(event, Context::new(self.serial(), abort.clone()));
-        abort.run_until_cancelled(call).await.filter(|_| !abort.is_cancelled())
     }
 
     pub(super) fn report_handler(&self, hook: Hook, error: String) {
@@ -119,18 +128,22 @@ impl Session {
         ending.abort.cancel();
         self.catch_up(Pace::holds_results, &ending).await;
 
-        let (taps, sources, mut store, rest) = self.step(|state| {
-            let rest = (std::mem::take(&mut state.tools), std::mem::take(&mut state.handlers), state.memo.take());
+        let (taps, toolbox, flush, rest) = self.step(|state| {
+            let flush = state.journal.flush(Reliance::Settlement);
+            let kept = (
+                std::mem::take(&mut state.handlers),
+                std::mem::take(&mut state.recall),
+                state.family.forget_children(),
+            );
             state.machine.watched = false;
-            (std::mem::take(&mut state.taps), std::mem::take(&mut state.sources), state.machine.store.take(), rest)
+            let rest = (kept, state.journal.store.take(), state.machine.origin.take());
+            (std::mem::take(&mut state.taps), std::mem::take(&mut state.toolbox), flush, rest)
         });
         taps.flush();
-        join_all(sources.iter().map(|source| source.close())).await;
-        if let Some(sync) = store.as_mut().and_then(|store| store.sync_job()) {
-            // All of it has been written, and nobody is left to hear that it could not be synced.
-            let _ = tokio::task::spawn_blocking(sync).await;
-        }
-        drop((taps, store, rest));
+        join_all(toolbox.sources.iter().map(|source| source.close())).await;
+        // All of it has been written, and nobody is left to hear that it could not be flushed.
+        OptionFuture::from(flush).await;
+        drop((taps, toolbox, rest));
         Closed { unfinished_handlers }
     }
 
@@ -138,9 +151,12 @@ impl Session {
     async fn run_shutdown_handlers(&self) -> usize {
         let (start_time_up, time_up) = (CancellationToken::new(), CancellationToken::new());
         let handlers = async {
-            self.announce_start(&start_time_up).await;
+            let origin = self.read(|state| state.machine.origin.clone());
+            self.announce_start(&start_time_up, origin.clone()).await;
             let handlers = self.handlers().of(Hook::SessionShutdown).into_iter();
-            let ends = join_all(handlers.map(|handler| self.notify_handler(Hook::SessionShutdown, handler, &time_up)));
+            let ends = join_all(
+                handlers.map(|handler| self.notify_handler(Hook::SessionShutdown, handler, &time_up, origin.clone())),
+            );
             ends.await.into_iter().filter(|finished| !finished).count()
         };
         let clock = async {

@@ -12,7 +12,7 @@ use crate::callback::{self, Callback, Context};
 use crate::machine::Signal;
 use crate::outbox::{Lane, Outbox};
 use crate::runtime;
-use crate::vocabulary::{Event, Result, json, size};
+use crate::vocabulary::{Event, Origin, Result, json, size};
 
 /// Where one listener's events go.
 pub(crate) struct Tap {
@@ -21,8 +21,8 @@ pub(crate) struct Tap {
     pub pace: Pace,
 }
 
-/// Gets each event and its size under the session's lock, so it only queues.
-type Push = dyn Fn(&Arc<Event>, usize) + Send + Sync;
+/// Gets each event, its size and its origin under the session's lock, so it only queues.
+type Push = dyn Fn(&Arc<Event>, usize, Option<&Origin>) + Send + Sync;
 
 /// When the loop waits for a listener.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,26 +71,31 @@ pub struct Subscription(pub(crate) Box<dyn FnOnce() + Send + Sync>);
 struct AwaitedLane {
     outbox: Arc<Outbox<AwaitedCall>>,
     /// Cancelled, and replaced, to stop waiting for all that has been pushed so far.
-    patience: Mutex<CancellationToken>,
+    give_up: Mutex<CancellationToken>,
 }
 
 struct AwaitedCall {
     listener: Arc<dyn Callback>,
     active: Arc<AtomicBool>,
     event: Arc<Event>,
-    patience: CancellationToken,
+    origin: Option<Origin>,
+    give_up: CancellationToken,
 }
 
 impl Taps {
-    pub fn publish(&self, event: Event) {
+    pub fn publish(&self, event: Event, origin: Option<&Origin>) {
         if !self.list.is_empty() {
             let (bytes, event) = (size::event_bytes(&event), Arc::new(event));
-            self.list.iter().for_each(|tap| (tap.push)(&event, bytes));
+            self.list.iter().for_each(|tap| (tap.push)(&event, bytes, origin));
         }
     }
 
     pub fn any_full(&self) -> bool {
         self.list.iter().any(|tap| tap.pace.holds_stream() && tap.lane.is_full())
+    }
+
+    pub fn has_awaited(&self) -> bool {
+        self.awaited.is_some()
     }
 
     pub fn has_awaited_work(&self) -> bool {
@@ -102,7 +107,7 @@ impl Taps {
     }
 
     pub fn leave_behind(&self) {
-        self.awaited.iter().for_each(|lane| std::mem::take(&mut *lane.patience.lock()).cancel());
+        self.awaited.iter().for_each(|lane| std::mem::take(&mut *lane.give_up.lock()).cancel());
     }
 }
 
@@ -145,7 +150,7 @@ impl Session {
         let active = Arc::new(AtomicBool::new(true));
         let outbox = Outbox::for_listener(listener, active.clone());
         let lane = outbox.clone();
-        let push = Box::new(move |event: &Arc<Event>, bytes| outbox.push(event.clone(), bytes));
+        let push = Box::new(move |event: &Arc<Event>, bytes, _: Option<&Origin>| outbox.push(event.clone(), bytes));
         self.add_tap(Tap { push, lane, pace: Pace::Plain }, snapshot, active)
     }
 
@@ -154,9 +159,15 @@ impl Session {
             self.step(|state| state.taps.awaited.get_or_insert_with(|| AwaitedLane::new(self.serial())).clone());
         let active = Arc::new(AtomicBool::new(true));
         let (lane, flag) = (shared.outbox.clone(), active.clone());
-        let push = Box::new(move |event: &Arc<Event>, bytes| {
-            let patience = shared.patience.lock().clone();
-            let call = AwaitedCall { listener: listener.clone(), active: flag.clone(), event: event.clone(), patience };
+        let push = Box::new(move |event: &Arc<Event>, bytes, origin: Option<&Origin>| {
+            let give_up = shared.give_up.lock().clone();
+            let call = AwaitedCall {
+                listener: listener.clone(),
+                active: flag.clone(),
+                event: event.clone(),
+                origin: origin.cloned(),
+                give_up,
+            };
             shared.outbox.push(call, bytes);
         });
         self.add_tap(Tap { push, lane, pace: Pace::Awaited }, snapshot, active)
@@ -169,7 +180,7 @@ impl Session {
             state.machine.check_open()?;
             if snapshot {
                 let event = Arc::new(state.machine.snapshot());
-                (tap.push)(&event, size::event_bytes(&event));
+                (tap.push)(&event, size::event_bytes(&event), state.machine.origin.as_ref());
             }
             state.taps.list = state.taps.list.iter().chain([&tap]).cloned().collect();
             state.machine.watched = true;
@@ -202,7 +213,7 @@ impl Session {
         if waits.is_empty() {
             return;
         }
-        let patience = async {
+        let grace = async {
             if !signal.listeners_left_behind.load(Ordering::Relaxed) {
                 self.grace_after(&signal.abort).await;
             }
@@ -210,7 +221,7 @@ impl Session {
         tokio::select! {
             biased;
             _ = join_all(waits) => {}
-            () = patience => {
+            () = grace => {
                 signal.listeners_left_behind.store(true, Ordering::Relaxed);
                 taps.leave_behind();
             }
@@ -229,16 +240,17 @@ impl AwaitedLane {
             let outbox = outbox.clone();
             Outbox::new(move || drop(outbox.upgrade().map(|outbox| runtime::spawn(Self::deliver(outbox, session)))))
         });
-        Arc::new(Self { outbox, patience: Mutex::default() })
+        Arc::new(Self { outbox, give_up: Mutex::default() })
     }
 
     async fn deliver(outbox: Arc<Outbox<AwaitedCall>>, session: u64) {
-        for AwaitedCall { listener, active, event, patience } in outbox.take() {
+        for AwaitedCall { listener, active, event, origin, give_up } in outbox.take() {
             if !active.load(Ordering::Acquire) {
                 continue;
             }
-            let mut call = listener.call(json::to_value(&event), Context::new(session, CancellationToken::new()));
-            if patience.run_until_cancelled(&mut call).await.is_none() {
+            let mut call = listener
+                .call(json::to_value(&event), Context::new(session, CancellationToken::new()).with_origin(origin));
+            if give_up.run_until_cancelled(&mut call).await.is_none() {
                 // It still gets the event, and starts on it before the next one.
                 runtime::spawn(call);
                 tokio::task::yield_now().await;

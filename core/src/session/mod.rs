@@ -1,27 +1,37 @@
 //! A session: the machine behind a lock, the driver that does its I/O, and the public face of both.
 
+mod branches;
 mod control;
 mod driver;
 mod event_stream;
+mod family;
 mod handlers;
+mod handover;
 mod hooks;
 mod intake;
+mod journal;
 mod lifecycle;
 mod listeners;
+mod open;
 mod options;
 mod report;
 mod run;
+mod settings;
+mod toolbox;
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
+use std::task::Waker;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Shared as SharedFuture};
 use parking_lot::Mutex;
 
 pub use self::event_stream::EventStream;
+use self::family::Family;
 use self::handlers::Handlers;
 pub use self::hooks::*;
+pub(crate) use self::journal::Journal;
 pub use self::lifecycle::Closed;
 pub use self::listeners::Subscription;
 use self::listeners::Taps;
@@ -29,12 +39,12 @@ pub(crate) use self::listeners::{Pace, Tap};
 pub use self::options::{Paths, SessionOptions};
 pub use self::report::{ContextUsage, SessionState, SessionStats, TokenTotals};
 pub use self::run::{Canceller, Done, PromptOptions, Run};
-use crate::machine::Machine;
-use crate::model::{Model, ModelSpec};
+use self::toolbox::Toolbox;
+use crate::machine::{Inputs, Machine, Proposal};
+use crate::model::Model;
 use crate::resources::Resources;
-use crate::store::{self, Change};
-use crate::tool::{ToolSet, ToolSource, mcp};
-use crate::vocabulary::{Error, ErrorCode, QueueName, Result, ThinkingLevel};
+use crate::vocabulary::size::BYTES_PER_TOKEN;
+use crate::vocabulary::{Error, ErrorCode, Origin, Result, ids};
 use crate::{callback, runtime};
 
 /// One conversation with a model. Clones share it.
@@ -42,7 +52,7 @@ use crate::{callback, runtime};
 /// Every method takes effect at the call, from any thread and from inside any callback. A future that one returns
 /// only waits: dropping it changes nothing, and it may be awaited on any executor.
 #[derive(Clone)]
-pub struct Session(Arc<Shared>);
+pub struct Session(Arc<Shared>, Option<Origin>);
 
 /// For a tool or handler that needs its own session, which it would otherwise keep alive until `close`.
 #[derive(Clone)]
@@ -51,11 +61,10 @@ pub struct WeakSession(Weak<Shared>);
 struct Shared {
     /// Tells sessions apart for `would_deadlock`.
     serial: u64,
-    system_prompt: Arc<str>,
     resources: Resources,
     stream_idle_timeout: Duration,
     abort_grace: Duration,
-    /// How many events the driver has emitted since listeners were last woken.
+    /// How many events have been published since listeners were last woken.
     unflushed: AtomicUsize,
     state: Mutex<State>,
 }
@@ -63,75 +72,36 @@ struct Shared {
 /// No code of the program runs under this lock, not even a destructor.
 struct State {
     machine: Machine,
+    journal: Journal,
     session_id: Arc<str>,
-    model_spec: ModelSpec,
-    model: Arc<dyn Model>,
-    thinking_level: ThinkingLevel,
-    /// What the model remembers of earlier requests, and which model that was.
-    memo: Option<(Arc<dyn Model>, crate::model::Memo)>,
-    tools: Arc<ToolSet>,
-    sources: Vec<Arc<dyn ToolSource>>,
-    sources_loaded: usize,
+    /// As they stand now, but for the tools and the messages. A fork starts from them.
+    options: SessionOptions,
+    /// With the listing of the skills.
+    system_prompt: Arc<str>,
+    /// The session's own, then its fallbacks.
+    models: Vec<Arc<dyn Model>>,
+    recall: driver::Recall,
+    toolbox: Toolbox,
     handlers: Arc<Handlers>,
+    family: Family,
     taps: Taps,
-    driving: bool,
+    driver: DriverState,
     closing: Option<SharedFuture<BoxFuture<'static, Closed>>>,
 }
 
+enum DriverState {
+    Stopped,
+    /// With the way to wake it, while it waits.
+    Started(Option<Waker>),
+}
+
 impl Session {
-    /// Checks the options and opens the session file, if any. It starts no thread and makes no request.
-    pub fn new(options: SessionOptions) -> Result<Self> {
-        static SERIALS: AtomicU64 = AtomicU64::new(1);
-        let model_spec = options.model.clone().map_or_else(ModelSpec::from_env, Ok)?;
-        let model = ModelSpec::resolve(Some(&model_spec))?;
-        let policy = options.policy(model.info().context_window)?;
-        let tools = ToolSet::default().with(&options.tools)?;
-        let servers = mcp::source(&options.mcp_servers, &options.limits)?;
-        let resources = Resources::load(Paths::list(&options.prompts_dir), Paths::list(&options.skills_dir))?;
-        let sections = [options.system_prompt, resources.skill_listing()].into_iter().flatten();
-        let system_prompt = sections.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n").into();
-
-        let fresh_id = uuid::Uuid::new_v4().to_string();
-        let (store, session_id, changes) = match &options.session_file {
-            Some(path) => store::open(path, options.sync, &fresh_id)
-                .map(|file| (Some(file.store), file.session_id, file.changes))?,
-            None => (None, fresh_id, Vec::new()),
-        };
-        let modes = [(QueueName::Steering, options.steering_mode), (QueueName::FollowUp, options.follow_up_mode)];
-        let modes = modes.into_iter().map(|(queue, mode)| Change::Mode { queue, mode });
-        let mut machine = Machine::new(policy, store, modes.chain(changes));
-        if !options.messages.is_empty() && !machine.ledger.transcript.is_empty() {
-            let why = "messages cannot be given with a sessionFile that already holds a conversation";
-            return Err(Error::new(ErrorCode::InvalidOptions, why));
-        }
-        machine.import(options.messages)?;
-
-        let state = State {
-            machine,
-            session_id: session_id.into(),
-            model_spec,
-            model,
-            thinking_level: options.thinking_level,
-            memo: None,
-            tools,
-            sources: options.tool_sources.into_iter().chain(servers).collect(),
-            sources_loaded: 0,
-            handlers: Arc::default(),
-            taps: Taps::default(),
-            driving: false,
-            closing: None,
-        };
-        Ok(Self(Arc::new(Shared {
-            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
-            system_prompt,
-            resources,
-            stream_idle_timeout: Duration::from_millis(options.stream_idle_timeout_ms),
-            abort_grace: Duration::from_millis(options.abort_grace_ms),
-            unflushed: AtomicUsize::new(0),
-            state: Mutex::new(state),
-        })))
+    /// The same session, for a caller in that context. The work that its calls begin runs there.
+    pub fn with_origin(&self, origin: Option<Origin>) -> Self {
+        Self(self.0.clone(), origin)
     }
 
+    /// A reference that does not keep the session alive.
     pub fn downgrade(&self) -> WeakSession {
         WeakSession(Arc::downgrade(&self.0))
     }
@@ -145,32 +115,57 @@ impl Session {
         self.0.serial
     }
 
+    fn origin(&self) -> Option<Origin> {
+        self.1.clone()
+    }
+
     fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
         look(&self.0.state.lock())
     }
 
-    /// Makes one transition, wakes the listeners, and starts the driver if there is now work for it.
-    fn step<T>(&self, transition: impl FnOnce(&mut State) -> T) -> T {
-        let (result, starts) = self.step_quietly(|state| {
-            let result = transition(state);
-            (result, state.machine.is_busy() && !std::mem::replace(&mut state.driving, true))
+    /// Carries out a caller's operation. If the store wants that, the caller waits here until it is durable.
+    fn act<T>(&self, propose: impl FnOnce(&mut State) -> Result<Proposal<T>>) -> Result<T> {
+        let acted = self.step_quietly(|state| {
+            let proposal = propose(state)?;
+            let store = proposal.change.as_ref().and(state.journal.store.clone());
+            Ok((state.commit(proposal)?, store))
         });
-        if starts {
-            runtime::spawn(driver::drive(self.clone()));
-        }
-        self.flush();
+        let result = acted.and_then(|(value, store)| store.map_or(Ok(()), |store| store.flush_here()).map(|()| value));
+        self.wake();
         result
     }
 
-    /// Events join the listeners' lanes under the lock, so all see them in the order of the transitions.
-    fn step_quietly<T>(&self, transition: impl FnOnce(&mut State) -> T) -> T {
-        let state = &mut *self.0.state.lock();
-        let result = transition(state);
-        if !state.machine.events.is_empty() {
-            self.0.unflushed.fetch_add(state.machine.events.len(), Ordering::Relaxed);
-            state.machine.events.drain(..).for_each(|event| state.taps.publish(event));
-        }
+    /// Makes one transition from outside the driver.
+    fn step<T>(&self, transition: impl FnOnce(&mut State) -> T) -> T {
+        let result = self.step_quietly(transition);
+        self.wake();
         result
+    }
+
+    /// Makes one transition and all that follows from it, and wakes nobody.
+    fn step_quietly<T>(&self, transition: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.0.state.lock();
+        state.machine.now = ids::now_ms();
+        let result = transition(&mut state);
+        state.advance(&self.0.unflushed);
+        let charge = state.take_charge();
+        drop(state);
+        charge.into_iter().for_each(family::Charge::pass_up);
+        result
+    }
+
+    /// Wakes the listeners, and the driver if there is work for it.
+    fn wake(&self) {
+        let mut state = self.0.state.lock();
+        let driver =
+            (!state.machine.jobs.is_empty()).then(|| std::mem::replace(&mut state.driver, DriverState::Started(None)));
+        drop(state);
+        match driver {
+            Some(DriverState::Stopped) => drop(runtime::spawn(driver::drive(self.with_origin(None)))),
+            Some(DriverState::Started(Some(waker))) => waker.wake(),
+            _ => {}
+        }
+        self.flush();
     }
 
     pub(crate) fn check_may_wait(&self) -> Result<()> {
@@ -183,8 +178,41 @@ impl Session {
     }
 }
 
+impl State {
+    fn commit<T>(&mut self, proposal: Proposal<T>) -> Result<T> {
+        self.journal.commit(&mut self.machine, proposal)
+    }
+
+    /// Events join the listeners' lanes under the lock, so all see them in the order of the transitions.
+    fn advance(&mut self, unflushed: &AtomicUsize) {
+        let Self { machine, journal, system_prompt, models, toolbox, family, taps, .. } = self;
+        let inputs = Inputs {
+            tools: &toolbox.offered,
+            models,
+            overhead: &|| ((system_prompt.len() + toolbox.spec_bytes()) / BYTES_PER_TOKEN) as u64,
+            check_ancestors: &|| family.check_ancestors_budgets(),
+            has_store: journal.store.is_some(),
+            has_awaited_listeners: taps.has_awaited(),
+        };
+        journal.advance(machine, &inputs, |machine| publish(machine, taps, unflushed));
+    }
+
+    /// The model that the next request goes to, unless a handler chooses another.
+    fn model(&self) -> &Arc<dyn Model> {
+        &self.models[self.machine.model]
+    }
+}
+
+fn publish(machine: &mut Machine, taps: &Taps, unflushed: &AtomicUsize) {
+    if !machine.events.is_empty() {
+        unflushed.fetch_add(machine.events.len(), Ordering::Relaxed);
+        machine.events.drain(..).for_each(|event| taps.publish(event, machine.origin.as_ref()));
+    }
+}
+
 impl WeakSession {
+    /// The session, unless every handle to it has been dropped.
     pub fn upgrade(&self) -> Option<Session> {
-        self.0.upgrade().map(Session)
+        self.0.upgrade().map(|shared| Session(shared, None))
     }
 }

@@ -11,13 +11,15 @@ use crate::machine::{CompactionOptions, Policy, RetryOptions};
 use crate::model::ModelSpec;
 use crate::store::SyncMode;
 use crate::tool::{McpServer, Tool, ToolSource};
-use crate::vocabulary::{Error, ErrorCode, Limits, Message, QueueMode, Result, ThinkingLevel};
+use crate::vocabulary::{Budget, Error, ErrorCode, Limits, Message, QueueMode, Result, ThinkingLevel, WhenWaiting};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct SessionOptions {
     /// Without one, the variable `MIDRUN_MODEL` is read.
     pub model: Option<ModelSpec>,
+    /// Tried in order when a model's retries run out or its account is empty.
+    pub fallback_models: Vec<ModelSpec>,
     pub system_prompt: Option<String>,
     #[serde(skip)]
     pub tools: Vec<Tool>,
@@ -35,6 +37,10 @@ pub struct SessionOptions {
     pub limits: Limits,
     /// A prompt that needs more turns than this fails. 0 is unlimited, as is the default.
     pub max_turns: Option<u32>,
+    /// The most that the session may spend over its life, its children included.
+    pub budget: Budget,
+    /// What a prompt does to calls that wait.
+    pub when_waiting: WhenWaiting,
     /// A stream that makes no progress for this long is a transient failure.
     pub stream_idle_timeout_ms: u64,
     /// How long an abort waits for a tool or a listener before it leaves it behind.
@@ -73,6 +79,7 @@ impl Default for SessionOptions {
     fn default() -> Self {
         Self {
             model: None,
+            fallback_models: Vec::new(),
             system_prompt: None,
             tools: Vec::new(),
             tool_sources: Vec::new(),
@@ -85,6 +92,8 @@ impl Default for SessionOptions {
             compaction: CompactionOptions::default(),
             limits: Limits::default(),
             max_turns: None,
+            budget: Budget::default(),
+            when_waiting: WhenWaiting::default(),
             stream_idle_timeout_ms: 300_000,
             abort_grace_ms: 1000,
             keep_interrupted_text: false,
@@ -113,6 +122,9 @@ impl SessionOptions {
         if self.stream_idle_timeout_ms == 0 {
             return invalid("streamIdleTimeoutMs must be above 0".into());
         }
+        if self.limits.concurrent_calls == 0 {
+            return invalid("limits.concurrentCalls must be above 0".into());
+        }
         if let (Some(reserve), Some(window)) = (self.compaction.reserve_tokens, window)
             && reserve >= window
         {
@@ -127,6 +139,9 @@ impl SessionOptions {
             max_turns: self.max_turns.filter(|&turns| turns > 0),
             keep_interrupted_text: self.keep_interrupted_text,
             notices_wait_for_prompt: self.notices_wait_for_prompt,
+            when_waiting: self.when_waiting,
+            budget: self.budget,
+            shared: false,
         })
     }
 }

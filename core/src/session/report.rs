@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use crate::model::ModelInfo;
-use crate::vocabulary::{Event, Limits, Message, QueueMode, QueueName, QueueState, ThinkingLevel, Usage};
+use crate::vocabulary::{
+    Event, Limits, Message, PendingCall, QueueMode, QueueName, QueueState, ThinkingLevel, TotalUsage, Usage,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -74,12 +76,17 @@ impl Session {
         self.read(|state| state.machine.snapshot())
     }
 
+    /// The calls that wait for an answer: the session's own, then its descendants'.
+    pub fn pending_calls(&self) -> Vec<PendingCall> {
+        self.read(|state| state.machine.pending_calls())
+    }
+
     pub fn queue(&self) -> QueueState {
         self.read(|state| state.machine.ledger.queues.state())
     }
 
-    /// The sum over every request of the conversation, summaries included.
-    pub fn usage(&self) -> Usage {
+    /// The sum over every request of the conversation, summaries included, and apart from it that of the children.
+    pub fn usage(&self) -> TotalUsage {
         self.read(|state| state.machine.ledger.usage)
     }
 
@@ -99,13 +106,13 @@ impl Session {
         self.read(|state| {
             let (machine, queues) = (&state.machine, &state.machine.ledger.queues);
             SessionState {
-                model: state.model.info().clone(),
-                thinking_level: state.thinking_level,
+                model: state.models[0].info().clone(),
+                thinking_level: state.options.thinking_level,
                 is_streaming: machine.is_streaming(),
                 is_compacting: machine.is_compacting(),
                 steering_mode: queues.mode(QueueName::Steering),
                 follow_up_mode: queues.mode(QueueName::FollowUp),
-                session_file: state.machine.file.clone(),
+                session_file: state.journal.file.clone(),
                 session_id: state.session_id.to_string(),
                 auto_compaction_enabled: machine.policy.compaction.enabled,
                 message_count: machine.ledger.transcript.len(),
@@ -118,10 +125,10 @@ impl Session {
         self.read(|state| {
             let ledger = &state.machine.ledger;
             let messages = || ledger.transcript.iter().map(|entry| &*entry.message);
-            let Usage { input, output, cache_read, cache_write, total_tokens: total, cost } = ledger.usage;
+            let Usage { input, output, cache_read, cache_write, total_tokens: total, cost } = ledger.usage.own;
             let tokens = ledger.context_tokens;
             SessionStats {
-                session_file: state.machine.file.clone(),
+                session_file: state.journal.file.clone(),
                 session_id: state.session_id.to_string(),
                 user_messages: messages().filter(|message| matches!(message, Message::User(_))).count(),
                 assistant_messages: messages().filter_map(Message::as_assistant).count(),
@@ -130,7 +137,7 @@ impl Session {
                 total_messages: ledger.transcript.len(),
                 tokens: TokenTotals { input, output, cache_read, cache_write, total },
                 cost: cost.total,
-                context_usage: state.model.info().context_window.map(|context_window| ContextUsage {
+                context_usage: state.models[0].info().context_window.map(|context_window| ContextUsage {
                     tokens,
                     context_window,
                     percent: tokens as f64 * 100.0 / context_window.max(1) as f64,

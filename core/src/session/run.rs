@@ -43,7 +43,7 @@ pub struct Done<T>(BoxFuture<'static, T>);
 
 impl Run {
     pub(super) fn new(session: &Session, admitted: Result<Admitted>) -> Self {
-        Self { session: session.clone(), admitted, withdrawn: CancellationToken::new() }
+        Self { session: session.with_origin(None), admitted, withdrawn: CancellationToken::new() }
     }
 
     /// What became of the prompt at the call, or why it was refused.
@@ -58,17 +58,29 @@ impl Run {
     }
 
     async fn outcome(self) -> Result<Outcome> {
-        let Admitted { disposition, id, settled, delivered } = self.admitted?;
-        let unanswered = Outcome { delivered, ..Outcome::undelivered(disposition) };
-        let Some(settled) = settled else { return Ok(unanswered) };
-        let settlement = tokio::select! {
-            biased;
-            () = self.withdrawn.cancelled() => return Ok(Outcome { stop_reason: OutcomeStop::Aborted, ..unanswered }),
-            settlement = settled => settlement.map_err(|_| Error::new(ErrorCode::Internal, "the run was dropped"))?,
+        let Admitted { disposition, id, settled, duplicate } = self.admitted?;
+        let recorded = || self.session.read(|state| state.machine.recorded_outcome(id.as_deref(), disposition));
+        let outcome = match settled {
+            None if disposition == Disposition::Handled => Ok(Outcome::undelivered(disposition)),
+            None => recorded(),
+            Some(settled) => tokio::select! {
+                biased;
+                () = self.withdrawn.cancelled() => {
+                    let delivered = id.is_none() || recorded().is_ok_and(|outcome| outcome.delivered);
+                    Ok(Outcome { stop_reason: OutcomeStop::Aborted, delivered, ..Outcome::undelivered(disposition) })
+                }
+                settlement = settled => {
+                    let settlement = settlement.map_err(|_| Error::new(ErrorCode::Internal, "the run was dropped"))?;
+                    self.session.catch_up(Pace::holds_results, &settlement.signal).await;
+                    // A resend may have joined work that began before a restart.
+                    if duplicate && settlement.began_after(id.as_deref()) { recorded() } else { settlement.outcome(id.as_deref(), disposition) }
+                }
+            },
         };
-        self.session.catch_up(Pace::holds_results, &settlement.signal).await;
-        let outcome = settlement.outcome(id.as_deref(), disposition)?;
-        Ok(Outcome { delivered: outcome.delivered || delivered, ..outcome })
+        let mark = |outcome| Outcome { duplicate, ..outcome };
+        outcome
+            .map(mark)
+            .map_err(|error| Error { outcome: error.outcome.map(|partial| Box::new(mark(*partial))), ..error })
     }
 }
 
@@ -85,7 +97,7 @@ impl Canceller {
     /// Withdraws the prompt if it is still queued, and otherwise aborts its run with `keep`. No later run is touched.
     pub fn cancel(&self) -> Result<()> {
         if let (Some(session), Some((id, settled))) = (self.session.upgrade(), &self.target)
-            && session.step(|state| state.machine.cancel(id.as_deref(), settled))?
+            && session.act(|state| state.machine.cancel(id.as_deref(), settled))?
         {
             self.withdrawn.cancel();
         }

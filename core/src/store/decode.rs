@@ -9,9 +9,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Error, Value};
 
+use super::Change;
 use super::format::{self, ENTRY_NESTING, RECORD_VERSION};
 use super::pi_message::PiMessage;
-use super::{Change, Queued};
 use crate::vocabulary::{BranchSummaryMessage, CompactionSummaryMessage, Content, CustomMessage, Message, Usage, json};
 
 pub struct Entry {
@@ -88,6 +88,7 @@ struct Fields {
     parent_id: Option<String>,
     timestamp: Option<String>,
     message: Option<PiMessage>,
+    midrun_proposed: Option<Vec<Option<String>>>,
     custom_type: Option<String>,
     data: Option<Box<RawValue>>,
     content: Option<Blocks>,
@@ -154,7 +155,9 @@ impl Fields {
             let time = self.timestamp.as_deref().and_then(|text| text.parse::<Timestamp>().ok());
             time.and_then(|time| time.as_millisecond().try_into().ok()).unwrap_or(0)
         };
-        let append = |message| Effect::Change(Change::Append { entry: self.id.clone(), message });
+        let append = |message| {
+            Effect::Change(Change::Append { entry: self.id.clone(), message, proposed: self.midrun_proposed })
+        };
         let mut spent = None;
         let effect = match self.r#type {
             Kind::Message => {
@@ -172,10 +175,9 @@ impl Fields {
                 details: self.details.map(|details| *details),
                 timestamp: time(),
             }))),
-            Kind::Custom => match self.custom_type.filter(|name| name.starts_with(format::PREFIX)) {
-                Some(name) => Effect::Change(record(&name, required(self.data, "data")?.get().as_bytes())?),
-                None => Effect::None,
-            },
+            Kind::Custom => {
+                record(&self.custom_type.unwrap_or_default(), self.data)?.map_or(Effect::None, Effect::Change)
+            }
             Kind::Compaction => Effect::Change(Change::Compact {
                 entry: self.id.clone(),
                 summary: Arc::new(Message::CompactionSummary(CompactionSummaryMessage {
@@ -229,25 +231,24 @@ fn tool_usage(line: &[u8]) -> Option<Box<Usage>> {
     parse::<Line>(line).ok().map(|line| line.message.usage)
 }
 
-/// Reads one of our own entries.
-fn record(custom_type: &str, data: &[u8]) -> Result<Change, Error> {
+/// Reads a `custom` entry, if it is one of our records and says anything that the tree does not.
+fn record(custom_type: &str, data: Option<Box<RawValue>>) -> Result<Option<Change>, Error> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
     }
-    let Versioned { version } = parse(data)?;
+    let is_optional = |name: &&str| format::OPTIONAL_RECORDS.contains(name) && *name != "rewind";
+    let optional = custom_type.strip_prefix(format::OPTIONAL).filter(is_optional);
+    let Some(name) = optional.or(custom_type.strip_prefix(format::ESSENTIAL)) else { return Ok(None) };
+    let data = required(data, "data")?;
+    let Versioned { version } = parse(data.get().as_bytes())?;
     let newer = || Error::custom(format!("a newer midrun wrote it ({custom_type}, version {version}); upgrade midrun"));
-    match custom_type {
-        _ if version > RECORD_VERSION => Err(newer()),
-        format::ACCEPT => parse(data).map(|format::Accept { id, queue, text, images, notice, before, receipt }| {
-            Change::Accept { message: Queued { id, text, images: images.into_owned(), notice }, queue, before, receipt }
-        }),
-        format::HANDLED => parse(data).map(|format::Handled { id }| Change::Handled { id }),
-        format::EDIT => parse(data).map(|format::Edit { id, text }| Change::Edit { id, text }),
-        format::MOVE => parse(data).map(|format::Move { id, queue, before }| Change::Move { id, queue, before }),
-        format::REMOVE => parse(data).map(|format::Remove { ids }| Change::Remove { ids }),
-        format::MODE => parse(data).map(|format::Mode { queue, mode }| Change::Mode { queue, mode }),
-        format::RESULT => parse(data).map(|format::EarlyResult { message }| Change::EarlyResult { message }),
-        _ => Err(newer()),
+    if version > RECORD_VERSION {
+        return if optional.is_some() { Ok(None) } else { Err(newer()) };
     }
+    let name = Value::from(if name == format::ACCEPT_DOCUMENTS { "accept" } else { name });
+    parse(format!("{{{name}:{data}}}").as_bytes()).map(Some).map_err(|fault| {
+        // The first thing that is read is the name.
+        if fault.column() <= name.to_string().len() + 2 { newer() } else { fault }
+    })
 }

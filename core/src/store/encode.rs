@@ -1,16 +1,16 @@
 //! Turns a change into one line of the file.
 
-use std::borrow::Cow;
 use std::io;
 
+use fastrand::Rng;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Change;
-use super::format::{self, FILE_VERSION, RECORD_VERSION};
+use super::format::{self, ENTRY_NESTING, FILE_VERSION, RECORD_VERSION};
 use crate::vocabulary::json::MAX_NESTING;
-use crate::vocabulary::{Content, CustomMessage, Message, ToolResultMessage, ids};
+use crate::vocabulary::{Content, CustomMessage, Message, ToolResultMessage, Usage, ids};
 
 pub fn header(session_id: &str) -> Vec<u8> {
     let cwd = std::env::current_dir().unwrap_or_default();
@@ -25,11 +25,12 @@ pub fn header(session_id: &str) -> Vec<u8> {
 }
 
 /// Adds the change's line to `out`, and returns the id of its entry.
-pub fn entry(change: &Change, parent: Option<&str>, out: &mut Vec<u8>) -> io::Result<String> {
+pub fn entry(change: &Change, parent: Option<&str>, rng: &mut Rng, out: &mut Vec<u8>) -> io::Result<String> {
     let id = match change {
-        Change::Append { entry, .. } | Change::Compact { entry, .. } => entry.clone(),
-        _ => ids::fresh(),
+        Change::Append { entry, .. } | Change::Compact { entry, .. } | Change::Rewind { entry, .. } => entry.clone(),
+        _ => format!("{:016x}", rng.u64(..)),
     };
+    let parent = if let Change::Rewind { parent, .. } = change { parent.as_deref() } else { parent };
     Line { id: &id, parent, out }.change(change)?;
     Ok(id)
 }
@@ -48,54 +49,48 @@ struct Line<'a> {
 impl Line<'_> {
     fn change(self, change: &Change) -> io::Result<()> {
         match change {
-            Change::Accept { message, queue, before, receipt } => {
-                let accept = format::Accept {
-                    id: message.id.clone(),
-                    queue: *queue,
-                    text: message.text.clone(),
-                    images: Cow::Borrowed(&message.images),
-                    notice: message.notice.clone(),
-                    before: before.clone(),
-                    receipt: *receipt,
-                };
-                self.record(format::ACCEPT, accept)
+            Change::Append { message, proposed, .. } => self.message(message, proposed),
+            Change::Compact { summary, first_kept, usage, .. } => self.compaction(summary, first_kept, *usage),
+            Change::Rewind { summary: Some(summary), first_kept, .. } => {
+                self.compaction(summary, first_kept, Usage::default())
             }
-            Change::Handled { id } => self.record(format::HANDLED, format::Handled { id: id.clone() }),
-            Change::Edit { id, text } => self.record(format::EDIT, format::Edit { id: id.clone(), text: text.clone() }),
-            Change::Move { id, queue, before } => {
-                self.record(format::MOVE, format::Move { id: id.clone(), queue: *queue, before: before.clone() })
-            }
-            Change::Remove { ids } => self.record(format::REMOVE, format::Remove { ids: ids.clone() }),
-            Change::Mode { queue, mode } => self.record(format::MODE, format::Mode { queue: *queue, mode: *mode }),
-            Change::EarlyResult { message } => {
-                check_nesting(message)?;
-                self.record(format::RESULT, format::EarlyResult { message: message.clone() })
-            }
-            Change::Append { message, .. } => self.message(message),
-            Change::Compact { summary, first_kept, usage, .. } => {
-                let (tokens_before, time) = match &**summary {
-                    Message::CompactionSummary(summary) => (summary.tokens_before, summary.timestamp),
-                    _ => (0, ids::now_ms()),
-                };
-                let body = json!({
-                    "summary": summary.text(),
-                    "firstKeptEntryId": first_kept.as_deref().unwrap_or(self.id),
-                    "tokensBefore": tokens_before,
-                    "usage": usage,
-                });
-                self.write("compaction", time, body)
-            }
+            Change::Rewind { from, .. } => self.record("rewind", json!({"from": from})),
             Change::Spend { usage } => {
                 let body = json!({"kind": "midrun", "provider": "", "model": "", "usage": usage});
                 self.write("usage", ids::now_ms(), body)
             }
+            _ => {
+                if let Change::EarlyResult { message } | Change::LateResult { message, .. } = change {
+                    check_nesting(message)?;
+                }
+                let Value::Object(tagged) = serde_json::to_value(change)? else { unreachable!("a change has a name") };
+                let Some((name, fields)) = tagged.into_iter().next() else { unreachable!("a change has a name") };
+                check_depth(fits(&fields, ENTRY_NESTING - 2))?;
+                self.record(if fields.get("documents").is_some() { format::ACCEPT_DOCUMENTS } else { &name }, fields)
+            }
         }
     }
 
-    fn message(self, message: &Message) -> io::Result<()> {
+    fn compaction(self, summary: &Message, first_kept: &Option<String>, usage: Usage) -> io::Result<()> {
+        let (tokens_before, time) = match summary {
+            Message::CompactionSummary(summary) => (summary.tokens_before, summary.timestamp),
+            _ => (0, ids::now_ms()),
+        };
+        let body = json!({
+            "summary": summary.text(),
+            "firstKeptEntryId": first_kept.as_deref().unwrap_or(self.id),
+            "tokensBefore": tokens_before,
+            "usage": usage,
+        });
+        self.write("compaction", time, body)
+    }
+
+    fn message(self, message: &Message, proposed: &Option<Vec<Option<String>>>) -> io::Result<()> {
         #[derive(Serialize)]
         struct Plain<'a> {
             message: &'a Message,
+            #[serde(rename = "midrunProposed", skip_serializing_if = "Option::is_none")]
+            proposed: &'a Option<Vec<Option<String>>>,
         }
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
@@ -114,11 +109,11 @@ impl Line<'_> {
                 let body = Custom { custom_type, content, display: *display, details, message_id: id };
                 self.write("custom_message", *timestamp, body)
             }
-            _ => self.write("message", ids::now_ms(), Plain { message }),
+            _ => self.write("message", ids::now_ms(), Plain { message, proposed }),
         }
     }
 
-    fn record(self, custom_type: &str, record: impl Serialize) -> io::Result<()> {
+    fn record(self, name: &str, record: Value) -> io::Result<()> {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
         struct Custom<'a, T> {
@@ -131,6 +126,8 @@ impl Line<'_> {
             #[serde(flatten)]
             record: T,
         }
+        let prefix = if format::OPTIONAL_RECORDS.contains(&name) { format::OPTIONAL } else { format::ESSENTIAL };
+        let custom_type = &format!("{prefix}{name}");
         self.write("custom", ids::now_ms(), Custom { custom_type, data: Data { version: RECORD_VERSION, record } })
     }
 
@@ -154,13 +151,6 @@ impl Line<'_> {
 
 /// Values built in Rust have met no parser. One that is too deep would make a file that never opens again.
 fn check_nesting(message: &Message) -> io::Result<()> {
-    fn fits(value: &Value, room: usize) -> bool {
-        match value {
-            Value::Array(items) => room > 0 && items.iter().all(|item| fits(item, room - 1)),
-            Value::Object(fields) => room > 0 && fields.values().all(|field| fits(field, room - 1)),
-            _ => true,
-        }
-    }
     let fit = match message {
         Message::Assistant(reply) => {
             reply.calls().flat_map(|call| call.arguments.values()).all(|value| fits(value, MAX_NESTING))
@@ -169,5 +159,17 @@ fn check_nesting(message: &Message) -> io::Result<()> {
         | Message::Custom(CustomMessage { details: Some(details), .. }) => fits(details, MAX_NESTING),
         _ => true,
     };
+    check_depth(fit)
+}
+
+fn fits(value: &Value, room: usize) -> bool {
+    match value {
+        Value::Array(items) => room > 0 && items.iter().all(|item| fits(item, room - 1)),
+        Value::Object(fields) => room > 0 && fields.values().all(|field| fits(field, room - 1)),
+        _ => true,
+    }
+}
+
+fn check_depth(fit: bool) -> io::Result<()> {
     if fit { Ok(()) } else { Err(io::Error::other(format!("JSON nesting is past the limit of {MAX_NESTING}"))) }
 }

@@ -2,35 +2,34 @@
 
 use std::io::{self, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use fastrand::Rng;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::log::Log;
 use super::read::{self, Contents, Fault, Tail};
-use super::{Change, Store, encode};
+use super::{Change, Reliance, Store, Stored, encode};
+use crate::runtime;
 use crate::vocabulary::{Error, ErrorCode, Result, ids};
 
 /// When the session file is flushed to the disk. In both modes a change survives a killed process once it is made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SyncMode {
-    /// At each settlement, and on close.
+    /// At each settlement, before an approved call starts, and on close.
     #[default]
     Settlement,
-    /// On every write.
+    /// Also before a call of the session returns, a request leaves or a tool starts.
     Always,
 }
 
-pub struct Opened {
-    pub store: Box<dyn Store>,
-    pub session_id: String,
-    /// Applied in order, these rebuild the session.
-    pub changes: Vec<Change>,
-}
-
 /// Locks and reads a session file. One that is missing or empty is started with `session_id`.
-pub fn open(path: &Path, sync: SyncMode, session_id: &str) -> Result<Opened> {
+pub fn open(path: &Path, sync: SyncMode, session_id: &str) -> Result<Stored> {
     let path = std::path::absolute(path).map_err(|fault| failed("open", path, fault))?;
     let shown = path.display();
     if path.metadata().is_ok_and(|found| !found.is_file()) {
@@ -39,7 +38,7 @@ pub fn open(path: &Path, sync: SyncMode, session_id: &str) -> Result<Opened> {
             format!("{shown} is not a regular file, so not a session file"),
         ));
     }
-    let mut log = Log::open(&path, sync).map_err(|fault| match fault.kind() {
+    let mut log = Log::open(&path).map_err(|fault| match fault.kind() {
         ErrorKind::WouldBlock => {
             Error::new(ErrorCode::FileInUse, format!("the session file {shown} is in use by another session"))
         }
@@ -58,8 +57,9 @@ pub fn open(path: &Path, sync: SyncMode, session_id: &str) -> Result<Opened> {
     if let Tail::Torn(start) = tail {
         log.file().set_len(start).map_err(|fault| failed("write", &path, fault))?;
     }
-    let store = SessionFile { log, path, sync, leaf, unterminated: tail == Tail::Unterminated };
-    Ok(Opened { store: Box::new(store), session_id, changes })
+    let end = End { log, leaf, unterminated: tail == Tail::Unterminated, rng: Rng::with_seed(ids::seed()) };
+    let store = Arc::new(SessionFile { path, sync, end: Mutex::new(end) });
+    Ok(Stored { store, session_id, last_number: changes.len() as u64, changes, shared: false })
 }
 
 fn start(log: &mut Log, session_id: &str) -> io::Result<Contents> {
@@ -73,36 +73,57 @@ fn failed(action: &str, path: &Path, fault: io::Error) -> Error {
 }
 
 struct SessionFile {
-    log: Log,
     path: PathBuf,
     sync: SyncMode,
+    end: Mutex<End>,
+}
+
+/// Where the next entry goes.
+struct End {
+    log: Log,
     leaf: Option<String>,
     unterminated: bool,
+    rng: Rng,
+}
+
+impl SessionFile {
+    fn sync_job(&self) -> Option<impl FnOnce() -> Result<()> + Send + use<>> {
+        let (job, path) = (self.end.lock().log.sync_job()?, self.path.clone());
+        Some(move || job().map_err(|fault| failed("sync", &path, fault)))
+    }
 }
 
 impl Store for SessionFile {
-    fn write(&mut self, change: &Change) -> Result<()> {
+    fn append(&self, _: u64, change: &Change) -> Result<()> {
+        let End { log, leaf, unterminated, rng } = &mut *self.end.lock();
         let mut line = Vec::with_capacity(1024);
-        if self.unterminated {
+        if *unterminated {
             line.push(b'\n');
         }
         let written =
-            encode::entry(change, self.leaf.as_deref(), &mut line).and_then(|id| self.log.append(&line).map(|()| id));
-        self.leaf = Some(written.map_err(|fault| failed("write", &self.path, fault))?);
-        self.unterminated = false;
+            encode::entry(change, leaf.as_deref(), rng, &mut line).and_then(|id| log.append(&line).map(|()| id));
+        *leaf = Some(written.map_err(|fault| failed("write", &self.path, fault))?);
+        *unterminated = false;
         Ok(())
     }
 
-    fn sync_job(&mut self) -> Option<Box<dyn FnOnce() -> Result<()> + Send>> {
-        let (job, path) = (self.log.sync_job()?, self.path.clone());
-        Some(Box::new(move || job().map_err(|fault| failed("sync", &path, fault))))
+    fn flush(&self, _: u64, reliance: Reliance) -> Option<BoxFuture<'static, Result<()>>> {
+        let is_due =
+            self.sync == SyncMode::Always || matches!(reliance, Reliance::AnsweredToolStart | Reliance::Settlement);
+        let job = is_due.then(|| self.sync_job())??;
+        let crashed = |fault: tokio::task::JoinError| Err(Error::new(ErrorCode::Internal, fault.to_string()));
+        Some(async move { runtime::runtime().spawn_blocking(job).await.unwrap_or_else(crashed) }.boxed())
     }
 
-    fn path(&self) -> &Path {
-        &self.path
+    fn flush_here(&self) -> Result<()> {
+        (self.sync == SyncMode::Always).then(|| self.sync_job()).flatten().map_or(Ok(()), runtime::block)
     }
 
-    fn successor(&self, session_id: &str) -> Result<Box<dyn Store>> {
+    fn path(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
+    fn successor(&self, session_id: &str) -> Result<Arc<dyn Store>> {
         let time = encode::iso_time(ids::now_ms()).replace([':', '.'], "-");
         let path = self.path.with_file_name(format!("{time}_{session_id}.jsonl"));
         Ok(open(&path, self.sync, session_id)?.store)

@@ -93,7 +93,7 @@ impl Tree {
             }
         }
         self.place_cuts(&active);
-        self.changes.retain(|change| !matches!(change, Change::Remove { ids } if ids.is_empty()));
+        self.changes.retain(|change| !matches!(change, Change::Remove { ids, .. } if ids.is_empty()));
         (self.changes, self.leaf)
     }
 
@@ -147,15 +147,19 @@ fn entry_id(change: &Change) -> Option<&String> {
 
 /// Keeps only what a change does outside the transcript. An empty removal stands for nothing.
 fn leave_out(change: &mut Change) {
-    let (usage, delivered) = match &*change {
-        Change::Append { message, .. } => (message.as_assistant().map(|reply| reply.usage), message.id()),
-        Change::Compact { usage, .. } => (Some(*usage), None),
-        Change::EarlyResult { .. } => (None, None),
+    *change = match &*change {
+        Change::Append { message, .. } => Change::LeftOut { message: message.clone() },
+        Change::Compact { usage, .. } if *usage != Usage::default() => Change::Spend { usage: *usage },
+        Change::Compact { .. }
+        | Change::EarlyResult { .. }
+        | Change::Start { .. }
+        | Change::Wait { .. }
+        | Change::Suspend { .. }
+        | Change::Answer { .. }
+        | Change::Refuse { .. }
+        | Change::Detach { .. }
+        | Change::LateResult { .. } => Change::Remove { ids: Vec::new(), forget: false },
         _ => return,
-    };
-    *change = match usage.filter(|usage| *usage != Usage::default()) {
-        Some(usage) => Change::Spend { usage },
-        None => Change::Remove { ids: delivered.into_iter().map(Arc::from).collect() },
     };
 }
 

@@ -177,8 +177,8 @@ impl Supervisor {
 
     /// Refuses at the call what the child's session would refuse later.
     fn check_text(&self, text: &str) -> Result<()> {
-        self.0.options.session.limits.check_message(text, &[])?;
-        crate::vocabulary::Input::check_not_empty(text, &[])
+        self.0.options.session.limits.check_message(text, 0)?;
+        crate::vocabulary::Input::check_not_empty(text, 0)
     }
 
     fn step<T>(&self, change: impl FnOnce(&mut Roster) -> T) -> T {

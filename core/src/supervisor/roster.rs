@@ -188,7 +188,7 @@ impl Roster {
                 }
             }
             if let Some(change) = entry.invocation.progress.count(&mut entry.record, &event) {
-                entry.record.usage = session.usage().into();
+                entry.record.usage = session.usage().own.into();
                 self.announce(number, change);
             }
         }
@@ -229,7 +229,7 @@ impl Roster {
             let own = invocation.wrap_up.iter().chain(invocation.notices.keys()).map(|id| &**id).chain([&*task_id]);
             own.for_each(|id| drop(live.session.withdraw_queued(id)));
             record.undelivered.extend(take_queued(&live.session));
-            record.usage = live.session.usage().into();
+            record.usage = live.session.usage().own.into();
         }
         record.undelivered.extend(invocation.inbox.drain(..));
         let (end, record) = (invocation.end.take(), record.clone());

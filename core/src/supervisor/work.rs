@@ -123,7 +123,7 @@ impl Supervisor {
             runtime::spawn(async move { supervisor.upgrade().map(|owner| owner.step(|roster| roster.absorb(number))) });
         }));
         let outbox = feed.clone();
-        let push = Box::new(move |event: &Arc<Event>, _| {
+        let push = Box::new(move |event: &Arc<Event>, _, _: Option<&_>| {
             if progress::counts(event) {
                 outbox.push(event.clone(), 0);
             }

@@ -198,6 +198,11 @@ impl Tool {
         Self { sequential: true, ..self }
     }
 
+    /// The same for a tool and its clones.
+    pub(crate) fn identity(&self) -> (*const ToolSpec, *const ()) {
+        (Arc::as_ptr(&self.spec), Arc::as_ptr(&self.run).cast())
+    }
+
     pub fn spec(&self) -> &ToolSpec {
         &self.spec
     }

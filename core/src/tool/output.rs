@@ -22,6 +22,8 @@ pub struct OutputSpec {
     pub(crate) tool: Tool,
     pub(crate) retries: u32,
     wrapped: bool,
+    /// As it was given.
+    schema: Arc<Value>,
 }
 
 impl OutputSpec {
@@ -45,12 +47,22 @@ impl OutputSpec {
     pub(crate) fn checked(schema: Value, check: Option<Arc<dyn Callback>>) -> Result<Self> {
         Schema::compile(&schema).map_err(|why| Error::new(ErrorCode::InvalidOptions, format!("output: {why}")))?;
         let wrapped = schema.get("type").is_none_or(|kind| kind != "object");
+        let given = Arc::new(schema.clone());
         let spec = ToolSpec {
             name: Self::TOOL.into(),
             description: "Hand in your final answer. Call this once, when all other work is done.".into(),
             parameters: if wrapped { wrap(schema) } else { schema },
         };
-        Ok(Self { tool: Tool::from_callback(spec, Arc::new(Accept { check, wrapped }))?, retries: 3, wrapped })
+        Ok(Self {
+            tool: Tool::from_callback(spec, Arc::new(Accept { check, wrapped }))?,
+            retries: 3,
+            wrapped,
+            schema: given,
+        })
+    }
+
+    pub(crate) fn schema(&self) -> Value {
+        Value::clone(&self.schema)
     }
 
     pub(crate) fn value_of(&self, arguments: &Map<String, Value>) -> Value {
@@ -61,7 +73,8 @@ impl OutputSpec {
     pub(crate) fn arguments_in(&self, text: &str) -> Option<Map<String, Value>> {
         let text = text.trim();
         let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-        let value: Value = json::parse(fenced.map_or(text, |code| code.trim_start_matches("json")).as_bytes()).ok()?;
+        let value: Value =
+            json::parse_exact(fenced.map_or(text, |code| code.trim_start_matches("json")).as_bytes()).ok()?;
         match value {
             value if self.wrapped => Some(Map::from_iter([(WRAPPER.into(), value)])),
             Value::Object(arguments) => Some(arguments),

@@ -44,6 +44,14 @@ impl ToolSet {
         Arc::new(Self { tools, specs: OnceCell::new() })
     }
 
+    pub fn of<'a>(tools: impl Iterator<Item = &'a Tool>) -> Arc<Self> {
+        Arc::new(Self { tools: tools.cloned().collect(), specs: OnceCell::new() })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.iter()
+    }
+
     pub fn get(&self, name: &str) -> Option<&Tool> {
         self.tools.iter().find(|tool| tool.spec.name == name)
     }

@@ -130,10 +130,15 @@ pub enum Event {
         messages: Vec<Arc<Message>>,
         /// The reply that is streaming, as far as it has come.
         partial: Option<Arc<Message>>,
+        /// The argument text of that reply's calls, which later `toolcall_delta`s extend.
+        partial_arguments: Vec<PartialArguments>,
         running_tools: Vec<RunningTool>,
         pending_calls: Vec<PendingCall>,
         queue: QueueState,
         is_streaming: bool,
+        /// Where in `messages` the work under way began.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        run_start: Option<usize>,
     },
 }
 
@@ -149,6 +154,16 @@ pub enum AssistantMessageEvent {
     ToolcallStart { content_index: usize, id: String, tool_name: String },
     ToolcallDelta { content_index: usize, delta: String },
     ToolcallEnd { content_index: usize, tool_call: Box<AssistantContent> },
+}
+
+/// As much of a call's arguments as has streamed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PartialArguments {
+    /// The call's block in the reply.
+    pub content_index: usize,
+    /// The start of a JSON text.
+    pub text: String,
 }
 
 /// Both queues, whole: the texts, and their ids in the same order.

@@ -2,9 +2,27 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// An id for a message or a session file entry. 64 bits keep a file of millions of entries free of collisions.
+use super::{Error, ErrorCode, Result};
+
+const MAX_ID_BYTES: usize = 256;
+
+/// From the operating system, because a forked process would repeat the numbers of a generator that it inherited.
+pub fn seed() -> u64 {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    high ^ low
+}
+
+/// A random id of 64 bits.
 pub fn fresh() -> String {
-    format!("{:016x}", fastrand::u64(..))
+    format!("{:016x}", seed())
+}
+
+/// For an id that a caller chose. `what` names it.
+pub fn check_length(what: &str, id: &str) -> Result<()> {
+    if id.is_empty() || id.len() > MAX_ID_BYTES {
+        return Err(Error::new(ErrorCode::InvalidInput, format!("{what} has 1 to {MAX_ID_BYTES} bytes")));
+    }
+    Ok(())
 }
 
 pub fn now_ms() -> u64 {

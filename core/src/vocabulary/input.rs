@@ -34,9 +34,16 @@ impl Input {
         self
     }
 
-    pub(crate) fn check_not_empty(text: &str, images: &[Image]) -> Result<()> {
-        if images.is_empty() && text.trim().is_empty() {
-            return Err(Error::new(ErrorCode::InvalidInput, "the message is empty: it needs text or an image"));
+    pub(crate) fn attachment_bytes(&self) -> usize {
+        super::size::attachment_bytes(&self.images, &self.documents)
+    }
+
+    pub(crate) fn check_not_empty(text: &str, attachment_bytes: usize) -> Result<()> {
+        if attachment_bytes == 0 && text.trim().is_empty() {
+            return Err(Error::new(
+                ErrorCode::InvalidInput,
+                "the message is empty: it needs text, an image or a document",
+            ));
         }
         Ok(())
     }

@@ -3,18 +3,19 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Image, Result};
+use super::{Content, Error, Result, ToolOutput};
 
 const MIB: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Limits {
-    /// One message, with its images.
+    /// One message, with its images and documents.
     pub message_bytes: usize,
     /// Both queues together.
     pub queue_messages: usize,
     pub queue_text_bytes: usize,
+    /// Images and documents.
     pub queue_image_bytes: usize,
     pub rpc_line_bytes: usize,
     pub stream_event_bytes: usize,
@@ -45,11 +46,23 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(crate) fn check_message(&self, text: &str, images: &[Image]) -> Result<()> {
-        let bytes = text.len() + images.iter().map(|image| image.data.len()).sum::<usize>();
-        if bytes > self.message_bytes {
+    pub(crate) fn check_message(&self, text: &str, attachment_bytes: usize) -> Result<()> {
+        if text.len() + attachment_bytes > self.message_bytes {
             return Err(Error::limit("the size of the message", "messageBytes", self.message_bytes));
         }
         Ok(())
+    }
+
+    /// Says why a result's images or documents cannot enter the conversation.
+    pub(crate) fn check_result(&self, output: &ToolOutput) -> Result<(), String> {
+        if output.content.iter().filter_map(Content::data).map(str::len).sum::<usize>() > self.message_bytes {
+            return Err(Error::limit(
+                "the size of the result's images and documents",
+                "messageBytes",
+                self.message_bytes,
+            )
+            .message);
+        }
+        Content::check_attachments(&output.content)
     }
 }

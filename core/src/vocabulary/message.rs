@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::ids::now_ms;
 use super::tagged::{self, Tagged};
 use super::{AssistantContent, Content, ToolCall, ToolOutput, Usage};
 
@@ -188,7 +187,7 @@ impl<'de> Deserialize<'de> for Message {
 
 impl Message {
     pub fn user(text: impl Into<String>) -> Self {
-        Self::User(UserMessage { id: None, content: vec![Content::text(text)], timestamp: now_ms() })
+        Self::User(UserMessage { id: None, content: vec![Content::text(text)], timestamp: 0 })
     }
 
     pub fn custom(custom_type: &str, text: impl Into<String>) -> Self {
@@ -198,7 +197,7 @@ impl Message {
             content: vec![Content::text(text)],
             display: false,
             details: None,
-            timestamp: now_ms(),
+            timestamp: 0,
         })
     }
 
@@ -211,7 +210,7 @@ impl Message {
             details: output.details,
             is_error: output.is_error,
             terminate: output.terminate,
-            timestamp: now_ms(),
+            timestamp: 0,
         })
     }
 
@@ -235,6 +234,26 @@ impl Message {
             | Self::Custom(CustomMessage { id, .. })
             | Self::CompactionSummary(CompactionSummaryMessage { id, .. })
             | Self::BranchSummary(BranchSummaryMessage { id, .. }) => id,
+        }
+    }
+
+    pub(crate) fn timestamp_mut(&mut self) -> &mut u64 {
+        match self {
+            Self::User(UserMessage { timestamp, .. })
+            | Self::Assistant(AssistantMessage { timestamp, .. })
+            | Self::ToolResult(ToolResultMessage { timestamp, .. })
+            | Self::Custom(CustomMessage { timestamp, .. })
+            | Self::CompactionSummary(CompactionSummaryMessage { timestamp, .. })
+            | Self::BranchSummary(BranchSummaryMessage { timestamp, .. }) => timestamp,
+        }
+    }
+
+    /// What the message adds to a conversation's totals.
+    pub(crate) fn usage(&self) -> Usage {
+        match self {
+            Self::Assistant(reply) => reply.usage,
+            Self::CompactionSummary(summary) => summary.usage.unwrap_or_default(),
+            _ => Usage::default(),
         }
     }
 

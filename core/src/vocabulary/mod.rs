@@ -17,7 +17,9 @@ mod waiting;
 
 pub use content::{AssistantContent, Content, Document, Image, ToolCall, ToolOutput};
 pub use error::{Error, ErrorCode, Result};
-pub use event::{AssistantMessageEvent, CompactionReason, CompactionResult, Event, QueueState, RunningTool};
+pub use event::{
+    AssistantMessageEvent, CompactionReason, CompactionResult, Event, PartialArguments, QueueState, RunningTool,
+};
 pub use input::{Cleared, Destination, Disposition, Input, Notice, QueueMode, QueueName, StreamingBehavior};
 pub use limits::Limits;
 pub use message::{

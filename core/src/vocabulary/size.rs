@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use super::{AssistantContent, AssistantMessageEvent, Content, Event, Message, QueueState, ToolOutput};
+use super::{
+    AssistantContent, AssistantMessageEvent, Content, Document, Event, Image, Message, QueueState, ToolOutput,
+};
 
 pub const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_IMAGE: usize = 1200;
@@ -49,6 +51,20 @@ pub fn event_bytes(event: &Event) -> usize {
             Event::QueueUpdate(queue) => queue_bytes(queue),
             _ => 0,
         }
+}
+
+pub fn attachment_bytes(images: &[Image], documents: &[Document]) -> usize {
+    images.iter().map(|image| image.data.len()).chain(documents.iter().map(|document| document.data.len())).sum()
+}
+
+/// A tool's text as the model sees it: at most `limit` bytes, with a mark if there was more.
+pub fn cut_result(mut text: String, limit: usize) -> String {
+    if text.len() > limit {
+        let mark = format!("\n[Cut here: the whole result has {} bytes.]", text.len());
+        text.truncate(text.floor_char_boundary(limit.saturating_sub(mark.len())));
+        text += &mark;
+    }
+    text
 }
 
 pub fn value_bytes(value: &Value) -> usize {

@@ -1,9 +1,11 @@
 //! Token counts and what they cost.
 
-use std::ops::{AddAssign, Deref};
+use std::ops::{AddAssign, Deref, SubAssign};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::{Error, ErrorCode, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -54,6 +56,23 @@ pub struct Budget {
     pub cost_usd: Option<f64>,
 }
 
+impl Budget {
+    /// Fails once the budget is spent.
+    pub(crate) fn check(&self, TotalUsage { own: mut spent, children }: TotalUsage) -> Result<()> {
+        spent += children;
+        let why = match (self.tokens, self.cost_usd) {
+            (Some(limit), _) if spent.total_tokens >= limit => {
+                format!("{} of {limit} tokens (budget.tokens)", spent.total_tokens)
+            }
+            (_, Some(limit)) if spent.cost.total >= limit => {
+                format!("${:.6} of ${limit} (budget.costUsd)", spent.cost.total)
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorCode::BudgetExceeded, format!("the budget is spent: {why}; raise it and resume")))
+    }
+}
+
 impl Deref for TotalUsage {
     type Target = Usage;
 
@@ -81,5 +100,20 @@ impl AddAssign for Usage {
         self.cost.cache_read += other.cost.cache_read;
         self.cost.cache_write += other.cost.cache_write;
         self.cost.total += other.cost.total;
+    }
+}
+
+impl SubAssign for Usage {
+    fn sub_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_sub(other.input);
+        self.output = self.output.saturating_sub(other.output);
+        self.cache_read = self.cache_read.saturating_sub(other.cache_read);
+        self.cache_write = self.cache_write.saturating_sub(other.cache_write);
+        self.total_tokens = self.total_tokens.saturating_sub(other.total_tokens);
+        self.cost.input -= other.cost.input;
+        self.cost.output -= other.cost.output;
+        self.cost.cache_read -= other.cost.cache_read;
+        self.cost.cache_write -= other.cost.cache_write;
+        self.cost.total -= other.cost.total;
     }
 }

@@ -32,7 +32,7 @@ async fn a_prompt_that_is_aborted_before_its_run_still_reaches_the_transcript() 
     let second = second.await.unwrap();
     assert_eq!((second.delivered, second.stop_reason, rig.requests().len()), (true, OutcomeStop::Aborted, 1));
     let transcript = texts(&rig.session.messages());
-    assert!(transcript.contains(&"second".into()) && !transcript.contains(&"stubborn done".into()));
+    assert!(transcript.contains(&"second".into()) && transcript.contains(&"stubborn done".into()));
 }
 
 #[tokio::test]

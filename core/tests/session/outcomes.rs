@@ -24,8 +24,8 @@ async fn an_outcome_holds_only_its_own_call() {
     let later = rig.session.prompt_with("third", queued(StreamingBehavior::FollowUp));
     rig.gates.open("a");
     let (run, later) = (run.await.unwrap(), later.await.unwrap());
-    assert_eq!(texts(&run.messages), ["second", "[]", "a done", "two", "third", "three"]);
-    assert_eq!((run.disposition, run.text.as_str(), run.usage.input), (Disposition::Started, "three", 1110));
+    assert_eq!(texts(&run.messages), ["second", "[]", "a done", "two"]);
+    assert_eq!((run.disposition, run.text.as_str(), run.usage.input), (Disposition::Started, "two", 110));
     assert_eq!(texts(&later.messages), ["third", "three"]);
     assert_eq!((later.disposition, later.delivered, later.usage.output), (Disposition::Queued, true, 2000));
     assert_eq!(rig.session.usage().input, 1111);

@@ -24,7 +24,7 @@ async fn equal_texts_are_told_apart_by_id() {
     rig.session.move_queued("c", QueueName::Steering, Some(0)).unwrap();
     assert_eq!(rig.session.queue().steering_ids, ["c".into(), "a".into()]);
     let outcome = rig.session.resume().await.unwrap();
-    assert_eq!(outcome.messages.iter().filter_map(|message| message.id()).collect::<Vec<_>>(), ["c", "a"]);
+    assert_eq!(outcome.messages.iter().step_by(2).filter_map(|message| message.id()).collect::<Vec<_>>(), ["c", "a"]);
     assert_eq!(rig.session.edit_queued("a", "late").unwrap_err().code, ErrorCode::NotQueued);
 }
 
@@ -34,9 +34,11 @@ async fn a_resent_prompt_changes_nothing() {
     let prompt = || rig.session.prompt(Input::from("go").with_id("once"));
     let (first, again) = (prompt(), prompt());
     rig.gates.open("a");
-    assert_eq!(first.await.unwrap(), again.await.unwrap());
-    let late = prompt().await.unwrap();
-    assert_eq!((late.disposition, late.delivered, rig.requests().len()), (Disposition::Started, true, 2));
+    let first = first.await.unwrap();
+    assert_eq!((first.disposition, first.duplicate), (Disposition::Started, false));
+    let repeated = midrun::Outcome { duplicate: true, ..first };
+    assert_eq!(again.await.unwrap(), repeated);
+    assert_eq!((prompt().await.unwrap(), rig.requests().len()), (repeated, 2));
 }
 
 #[test]

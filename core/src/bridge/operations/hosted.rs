@@ -67,7 +67,7 @@ impl OnSession {
 
 impl Bridge {
     pub(super) fn execute(&self, session: &Session, operation: Operation) -> Result<Reply> {
-        operation.execute(session)
+        operation.execute(&session.with_origin(caller_origin()))
     }
 
     pub(super) fn on_session(&self, session: &Session, operation: OnSession) -> Result<Reply> {
@@ -82,7 +82,9 @@ impl Bridge {
                 Reply::run(session.prompt_with(Input { origin: caller_origin(), ..input.into_input() }, options))?
             }
             OnSession::Close {} => Reply::after(session.close().map(Ok))?,
-            OnSession::Request { command } => Reply::after(session.request(command).map(Ok))?,
+            OnSession::Request { command } => {
+                Reply::after(session.with_origin(caller_origin()).request(command).map(Ok))?
+            }
             OnSession::Subscribe { callback, wait: Some(true), snapshot } => {
                 keep(callback, session.subscribe_awaited(self.function(callback), snapshot == Some(true))?)
             }

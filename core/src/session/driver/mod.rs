@@ -1,150 +1,184 @@
-//! The turn loop. It does the I/O that the machine asks for, and decides nothing itself.
+//! Carries out the machine's jobs, and reports how each ended. It decides nothing.
 
-mod batch;
+mod boundary;
+mod check;
 mod reply;
+mod run_call;
+mod shaping;
 mod summary;
+mod watched;
 
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::task::{Context as TaskContext, Poll};
 
-use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
-use super::handlers::read_answer;
-use super::hooks::{BoundaryAnswer, BoundaryEntry, BoundaryEvent, Hook};
-use super::{Pace, Session};
-use crate::machine::{Machine, Next, Signal};
+pub(super) use self::shaping::Recall;
+use super::{DriverState, Pace, Session};
+use crate::callback::{Answer, Callback, Context};
+use crate::machine::{CallEffect, Effect, Job, LoopEffect, Machine, Report, Signal};
 use crate::runtime;
-use crate::vocabulary::{CompactionReason, Error, ErrorCode, Event, Message, Result};
+use crate::store::Reliance;
+use crate::vocabulary::{Error, Origin, Result, ToolCall};
 
 /// In a burst, listeners are woken after this many events at the latest.
 const BATCH_EVENTS: usize = 512;
 
-/// Does one step of an activity, under that step's abort signal.
+/// Does one job.
 struct Driver<'a> {
     session: &'a Session,
     signal: Arc<Signal>,
+    origin: Option<Origin>,
 }
 
-/// Works until the session has settled.
+/// The jobs under way. The loop's own stands apart, so that a delta costs no look at the others.
+#[derive(Default)]
+struct Jobs<'a> {
+    of_loop: Option<BoxFuture<'a, ()>>,
+    of_calls: Option<FuturesUnordered<BoxFuture<'a, ()>>>,
+}
+
+/// Works for as long as there are jobs.
 pub(super) async fn drive(session: Session) {
-    let mut work = pin!(AssertUnwindSafe(work(&session)).catch_unwind());
-    let unflushed = || session.0.unflushed.load(Ordering::Relaxed);
-    let ended = poll_fn(|context| {
-        let before = unflushed();
-        let poll = work.as_mut().poll(context);
-        if poll.is_pending() && (before + 1..BATCH_EVENTS).contains(&unflushed()) {
-            // More may be at hand. Look again once other tasks have run, and wake the listeners when there is no news.
-            let _ = pin!(tokio::task::yield_now()).poll(context);
-        } else {
-            session.flush();
-        }
-        poll
-    });
-    if let Err(panic) = ended.await {
+    let mut jobs = Jobs::default();
+    let panic = {
+        let mut work = pin!(AssertUnwindSafe(poll_fn(|context| jobs.poll(&session, context))).catch_unwind());
+        let unflushed = || session.0.unflushed.load(Ordering::Relaxed);
+        let ended = poll_fn(|context| {
+            let before = unflushed();
+            let poll = work.as_mut().poll(context);
+            if poll.is_pending() && (before + 1..BATCH_EVENTS).contains(&unflushed()) {
+                // More may be at hand. Look again once other tasks have run, and wake the listeners when there is no news.
+                let _ = pin!(tokio::task::yield_now()).poll(context);
+            } else {
+                session.flush();
+            }
+            poll
+        });
+        ended.await.err()
+    };
+    drop(jobs);
+    if let Some(panic) = panic {
         session.step(|state| {
             state.machine.collapse(&Error::from_panic(panic));
-            state.driving = false;
+            state.driver = DriverState::Stopped;
         });
     }
 }
 
-async fn work(session: &Session) {
-    while let Some((next, signal)) = session.step_quietly(|state| {
-        let next = state.machine.advance();
-        state.driving = next.is_some();
-        next
-    }) {
-        let driver = Driver { session, signal };
-        match next {
-            Next::Run => driver.run().await,
-            Next::BackOff { delay, cut } => drop(cut.run_until_cancelled(runtime::sleep(delay)).await),
-            Next::Recover => driver.compact(CompactionReason::Overflow, None).await,
-            Next::Compact { instructions } => driver.compact(CompactionReason::Manual, instructions).await,
-            Next::Consult { reply: Some(reply) } => driver.consult(Hook::AgentBeforeSettle, reply, Vec::new()).await,
-            Next::Consult { reply: None } => {}
-            Next::Sync(job) => {
-                let crashed = |fault: tokio::task::JoinError| Err(Error::new(ErrorCode::Internal, fault.to_string()));
-                driver.check(tokio::task::spawn_blocking(job).await.unwrap_or_else(crashed));
+impl<'a> Jobs<'a> {
+    fn poll(&mut self, session: &'a Session, context: &mut TaskContext) -> Poll<()> {
+        loop {
+            self.of_loop.take_if(|job| job.poll_unpin(context).is_ready());
+            if let Some(calls) = &mut self.of_calls {
+                while let Poll::Ready(Some(())) = calls.poll_next_unpin(context) {}
+            }
+            let mut state = session.0.state.lock();
+            let new_jobs = std::mem::take(&mut state.machine.jobs);
+            if new_jobs.is_empty() {
+                if self.of_loop.is_none() && self.of_calls.as_ref().is_none_or(FuturesUnordered::is_empty) {
+                    state.driver = DriverState::Stopped;
+                    return Poll::Ready(());
+                }
+                if !matches!(&state.driver, DriverState::Started(Some(waker)) if waker.will_wake(context.waker())) {
+                    state.driver = DriverState::Started(Some(context.waker().clone()));
+                }
+                return Poll::Pending;
+            }
+            drop(state);
+            for Job { effect, signal, origin } in new_jobs {
+                let driver = Driver { session, signal, origin };
+                match effect {
+                    Effect::Loop(effect) => self.of_loop = Some(driver.work_for_loop(effect)),
+                    Effect::Call { call, cancel, effect } => {
+                        self.of_calls.get_or_insert_default().push(driver.work_for_call(call, cancel, effect));
+                    }
+                }
             }
         }
-        driver.catch_up(Pace::holds_boundaries).await;
     }
 }
 
-impl Driver<'_> {
-    async fn run(&self) {
-        self.session.announce_start(&self.signal.abort).await;
-        self.step(Machine::begin_run);
-        self.check(self.load_tools().await);
-        loop {
-            self.catch_up(Pace::holds_boundaries).await;
-            if self.is_over_threshold() {
-                self.compact(CompactionReason::Threshold, None).await;
-                self.catch_up(Pace::holds_boundaries).await;
-            }
-            if !self.step(Machine::begin_turn) {
-                break;
-            }
-            let tools = self.tools();
-            let reply = self.request(&tools).await;
-            let results = self.run_batch(&reply, &tools).await;
-            if self.step(|machine| machine.end_turn(reply.message.clone(), results.clone())) {
-                self.judge_output(&reply, &results).await;
-                self.consult(Hook::TurnEnd, reply.message, results).await;
-            }
+/// Boxes each kind of job by itself, since most are far smaller than a request.
+macro_rules! job {
+    ($driver:ident, $report:expr, |$machine:ident, $ended:ident| $tell:expr) => {
+        async move {
+            let $ended = $report;
+            $driver.step(|$machine| $tell)
         }
-        self.step(Machine::end_run);
+        .boxed()
+    };
+}
+
+impl<'a> Driver<'a> {
+    fn work_for_loop(self, effect: LoopEffect) -> BoxFuture<'a, ()> {
+        macro_rules! reporting {
+            ($report:expr) => {
+                job!(self, $report, |machine, report| machine.report(report))
+            };
+        }
+        match effect {
+            LoopEffect::AnnounceStart => reporting!({
+                self.session.announce_start(&self.signal.abort, self.origin.clone()).await;
+                Report::Done
+            }),
+            LoopEffect::LoadTools => reporting!(self.load_tools().await.into()),
+            LoopEffect::CatchUp { awaited_only } => reporting!({
+                self.catch_up(if awaited_only { Pace::holds_steps } else { Pace::holds_boundaries }).await;
+                Report::Done
+            }),
+            LoopEffect::Request { turn, cut } => reporting!(self.request(turn, &cut).await),
+            LoopEffect::ReadOutput { spec, text } => reporting!(Report::Output(self.read_output(&spec, &text).await)),
+            LoopEffect::Consult { reply, results } => reporting!(self.consult(reply, results).await),
+            LoopEffect::Summarize { messages, instructions } => {
+                reporting!(self.summarize(&messages, instructions.as_deref()).await)
+            }
+            LoopEffect::BackOff { delay, cut } => reporting!({
+                cut.run_until_cancelled(runtime::sleep(delay)).await;
+                Report::Done
+            }),
+            LoopEffect::Flush => reporting!(self.flush(Reliance::Settlement).await.into()),
+        }
     }
 
-    /// Asks the handlers of a boundary, each of which sees what the earlier ones asked for.
-    async fn consult(&self, hook: Hook, message: Arc<Message>, tool_results: Vec<Arc<Message>>) {
-        let mut event = BoundaryEvent { message, tool_results, entries: Vec::new(), r#continue: false };
-        let mut entries = Vec::new();
-        for handler in self.session.handlers().of(hook) {
-            self.catch_up_before(&*handler).await;
-            let Some(answer) = self.session.ask(&handler, hook.event(&event), &self.signal.abort).await else { return };
-            let chained = read_answer(answer).and_then(|answer| {
-                let BoundaryAnswer { entries: asked, r#continue } = answer.unwrap_or_default();
-                if let Some(asked) = asked {
-                    entries = asked.iter().cloned().map(BoundaryEntry::into_message).collect::<Result<_, _>>()?;
-                    event.entries = asked;
-                }
-                event.r#continue = r#continue.unwrap_or(event.r#continue);
-                Ok(())
-            });
-            chained.unwrap_or_else(|error| self.session.report_handler(hook, error));
+    fn work_for_call(self, call: ToolCall, cancel: CancellationToken, effect: CallEffect) -> BoxFuture<'a, ()> {
+        macro_rules! reporting {
+            ($report:expr) => {
+                job!(self, $report, |machine, report| machine.report_call(&call.id, report))
+            };
         }
-        self.step(|machine| machine.add_entries(entries, event.r#continue));
-    }
-
-    async fn load_tools(&self) -> Result<()> {
-        while let Some(source) = self.session.read(|state| state.sources.get(state.sources_loaded).cloned()) {
-            let Some(tools) = self.signal.abort.run_until_cancelled(source.tools()).await else { break };
-            let (mut usable, mut faults) = (Vec::new(), Vec::new());
-            for tool in tools? {
-                match tool {
-                    Ok(tool) => usable.push(tool),
-                    Err(error) => faults.push(Event::ExtensionError { event: "tools".into(), error: error.message }),
-                }
+        match effect {
+            CallEffect::Check { approved, scrutiny } => {
+                reporting!(self.check(&call, approved, scrutiny, &cancel).await)
             }
-            self.session.step_quietly(|state| {
-                state.tools = state.tools.with_renamed(usable);
-                state.sources_loaded += 1;
-                state.machine.events.extend(faults);
-            });
+            CallEffect::Run { input, approved } => reporting!(self.run_call(&call, input, approved, &cancel).await),
+            CallEffect::Review(answer) => reporting!(self.review_answer(&call, answer, &cancel).await),
         }
-        Ok(())
     }
 
     fn step<T>(&self, transition: impl FnOnce(&mut Machine) -> T) -> T {
         self.session.step_quietly(|state| transition(&mut state.machine))
     }
 
-    fn check(&self, result: Result<()>) {
-        result.unwrap_or_else(|error| self.step(|machine| machine.fail(error)));
+    async fn flush(&self, reliance: Reliance) -> Result<()> {
+        OptionFuture::from(self.session.read(|state| state.journal.flush(reliance))).await.unwrap_or(Ok(()))
+    }
+
+    fn context(&self, cancel: &CancellationToken) -> Context {
+        Context::new(self.session.serial(), cancel.clone()).with_origin(self.origin.clone())
+    }
+
+    /// `None` if the cancellation came first.
+    async fn ask(&self, function: &Arc<dyn Callback>, input: Value, cancel: &CancellationToken) -> Option<Answer> {
+        self.context(cancel).ask(&**function, input).await
     }
 
     async fn catch_up(&self, which: fn(Pace) -> bool) {
@@ -152,7 +186,13 @@ impl Driver<'_> {
     }
 
     /// A listener that aborts must be in time to keep the function from starting.
-    async fn catch_up_before(&self, function: &dyn crate::callback::Callback) {
+    async fn catch_up_before(&self, function: &dyn Callback) {
         self.catch_up(if function.follows_events() { Pace::holds_results } else { Pace::holds_boundaries }).await;
+    }
+}
+
+impl From<Result<()>> for Report {
+    fn from(result: Result<()>) -> Self {
+        result.map_or_else(Self::Failed, |()| Self::Done)
     }
 }

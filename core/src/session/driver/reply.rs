@@ -1,125 +1,72 @@
 //! One request to the model, and its stream.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::StreamExt;
-use tokio::time::{Instant, Sleep};
-use tokio_util::sync::WaitForCancellationFuture;
+use tokio_util::sync::CancellationToken;
 
 use super::Driver;
-use crate::machine::Reply;
-use crate::model::{Delta, Deltas, Failure, Model, Request, ToolSpec};
-use crate::runtime;
-use crate::session::Pace;
-use crate::tool::ToolSet;
-use crate::vocabulary::{ErrorCode, Message, ThinkingLevel};
-
-/// A model's stream that ends on an abort, and fails when it makes no progress.
-pub(super) struct Watched<'a> {
-    deltas: Deltas,
-    abort: Pin<Box<WaitForCancellationFuture<'a>>>,
-    patience: Duration,
-    /// Set again only when it fires, so a delta costs no timer.
-    timer: Pin<Box<Sleep>>,
-}
-
-impl Watched<'_> {
-    pub async fn next(&mut self) -> Result<Option<Delta>, Failure> {
-        // A stream that is always ready must not starve the other sessions.
-        tokio::task::coop::consume_budget().await;
-        let since = Instant::now();
-        loop {
-            tokio::select! {
-                biased;
-                () = &mut self.abort => return Ok(None),
-                delta = self.deltas.next() => return delta.transpose(),
-                () = &mut self.timer => match self.patience.checked_sub(since.elapsed()) {
-                    Some(left) => self.timer.set(runtime::sleep(left)),
-                    None => {
-                        let why = format!("the model sent nothing for {} ms (streamIdleTimeoutMs)", self.patience.as_millis());
-                        return Err(Failure::transient(ErrorCode::Connection, why));
-                    }
-                },
-            }
-        }
-    }
-}
+use super::watched::Watched;
+use crate::machine::Report;
+use crate::model::{Failure, Model, Request, ToolChoice};
+use crate::session::{Pace, publish};
+use crate::store::Reliance;
+use crate::vocabulary::{Message, Result};
 
 impl Driver<'_> {
-    /// The tools of the coming turn.
-    pub(super) fn tools(&self) -> Arc<ToolSet> {
-        let (tools, output) = self.session.read(|state| (state.tools.clone(), state.machine.expected_output()));
-        let with_output = output.map(|output| tools.with(&[output.tool])).transpose();
-        with_output.map_err(|error| self.check(Err(error))).ok().flatten().unwrap_or(tools)
+    pub(super) async fn request(&self, turn: u32, cut: &CancellationToken) -> Report {
+        self.catch_up(Pace::holds_steps).await;
+        let Some(messages) = self.step(|machine| machine.request_messages()) else { return Report::Done };
+        let prepared = cut.run_until_cancelled(async {
+            let shaped = self.shape(turn, messages, cut).await?;
+            self.flush(Reliance::Request).await.map(|()| shaped)
+        });
+        match prepared.await.filter(|_| !cut.is_cancelled()) {
+            Some(Ok((model, request))) => Report::Streamed(self.stream(model, request, cut).await),
+            Some(Err(error)) => Report::Failed(error),
+            None => Report::Done,
+        }
     }
 
-    pub(super) async fn request(&self, tools: &ToolSet) -> Reply {
-        self.catch_up(Pace::holds_steps).await;
-        let (model, thinking_level) = self.session.read(|state| (state.model.clone(), state.thinking_level));
-        let streamed = match self.step(|machine| machine.begin_reply(model.info())) {
-            Some(messages) => {
-                let request = self.make_request(
-                    self.session.0.system_prompt.clone(),
-                    messages,
-                    tools.specs().clone(),
-                    thinking_level,
-                );
-                self.stream(model, request).await
-            }
-            None => Ok(()),
-        };
-        let reply = self.step(|machine| machine.end_reply(streamed));
-        self.catch_up(Pace::holds_steps).await;
-        reply
-    }
-
-    async fn stream(&self, model: Arc<dyn Model>, request: Request) -> Result<(), Failure> {
-        let kept = self.session.step_quietly(|state| state.memo.take());
-        let mut memo = kept.filter(|(owner, _)| Arc::ptr_eq(owner, &model)).and_then(|(_, memo)| memo);
-        let mut deltas = self.watch(model.stream(&request, &mut memo));
+    async fn stream(&self, model: Arc<dyn Model>, request: Request, cut: &CancellationToken) -> Result<(), Failure> {
+        let mut memo = self.session.step_quietly(|state| {
+            state.machine.begin_reply(model.info(), request.tool_choice != ToolChoice::None);
+            state.recall.take_memo(&model)
+        });
+        let mut deltas = Watched::new(model.stream(&request, &mut memo), cut, self.session.0.stream_idle_timeout);
         drop(request);
-        self.session.step_quietly(|state| state.memo = Some((model, memo)));
+        let forgotten = self.session.0.state.lock().recall.keep_memo(model, memo);
+        drop(forgotten);
         while let Some(delta) = deltas.next().await? {
-            let (added, is_full) =
-                self.session.step_quietly(|state| (state.machine.add_delta(delta), state.taps.any_full()));
+            // A delta decides nothing, so it needs no whole step.
+            let (added, is_full) = {
+                let state = &mut *self.session.0.state.lock();
+                let added = state.machine.add_delta(delta);
+                publish(&mut state.machine, &state.taps, &self.session.0.unflushed);
+                (added, state.taps.any_full())
+            };
             added?;
             if is_full {
-                self.catch_up(Pace::holds_stream).await;
+                cut.run_until_cancelled(self.catch_up(Pace::holds_stream)).await;
             }
         }
         Ok(())
     }
 
-    pub(super) fn make_request(
-        &self,
-        system_prompt: Arc<str>,
-        messages: Arc<Vec<Arc<Message>>>,
-        tools: Arc<[ToolSpec]>,
-        thinking_level: ThinkingLevel,
-    ) -> Request {
-        let (session_id, limits) = self.session.read(|state| (state.session_id.clone(), state.machine.policy.limits));
-        Request {
-            system_prompt,
-            messages,
-            tools,
-            tool_choice: Default::default(),
-            origin: None,
-            thinking_level,
-            session_id,
-            stream_event_bytes: limits.stream_event_bytes,
-            session_serial: self.session.serial(),
-        }
-    }
-
-    pub(super) fn watch(&self, deltas: Deltas) -> Watched<'_> {
-        let patience = self.session.0.stream_idle_timeout;
-        Watched {
-            deltas,
-            abort: Box::pin(self.signal.abort.cancelled()),
-            patience,
-            timer: Box::pin(runtime::sleep(patience)),
-        }
+    /// A request with the session's settings as they stand, and no tools.
+    pub(super) fn plain_request(&self, messages: Arc<Vec<Arc<Message>>>) -> (Arc<dyn Model>, Request) {
+        self.session.read(|state| {
+            let request = Request {
+                system_prompt: state.system_prompt.clone(),
+                messages,
+                tools: Arc::default(),
+                tool_choice: ToolChoice::Auto,
+                thinking_level: state.options.thinking_level,
+                session_id: state.session_id.clone(),
+                stream_event_bytes: state.machine.policy.limits.stream_event_bytes,
+                session_serial: self.session.serial(),
+                origin: self.origin.clone(),
+            };
+            (state.model().clone(), request)
+        })
     }
 }

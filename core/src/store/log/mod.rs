@@ -10,11 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use self::lock::LockedFile;
 pub use self::lock::after_fork_in_child;
-use super::SyncMode;
 
 pub struct Log {
     disk: Arc<Disk>,
-    sync: SyncMode,
     /// Counts writes. It starts at 1, since the file's last owner may have died before it synced.
     written: u64,
     /// Where the remains of a failed write start, while they could not be removed.
@@ -35,7 +33,7 @@ struct Disk {
 
 impl Log {
     /// Opens or creates the file at an absolute path. Fails with `WouldBlock` if it has another owner.
-    pub fn open(path: &Path, sync: SyncMode) -> io::Result<Self> {
+    pub fn open(path: &Path) -> io::Result<Self> {
         let missing = path.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
         let folders: Vec<PathBuf> = path.ancestors().skip(1).take(missing + 1).map(PathBuf::from).collect();
         if missing > 0 {
@@ -47,7 +45,7 @@ impl Log {
         let file = options.read(true).write(true).create(true).truncate(false).open(path)?;
         let (identity, file) = (Identity::of(&file.metadata()?), LockedFile::new(file)?);
         let disk = Arc::new(Disk { file, path: path.into(), identity, folders, synced: AtomicU64::new(0) });
-        Ok(Self { disk, sync, written: 1, remains: None, end: None })
+        Ok(Self { disk, written: 1, remains: None, end: None })
     }
 
     pub fn file(&self) -> &File {
@@ -69,10 +67,7 @@ impl Log {
         }
         check_size_limit(start + length as u64)?;
         self.written += 1;
-        let outcome = write(self.file()).and_then(|()| match self.sync {
-            SyncMode::Always => self.disk.sync(self.written),
-            SyncMode::Settlement => Ok(()),
-        });
+        let outcome = write(self.file());
         if outcome.is_ok() {
             self.end = Some(start + length as u64);
         } else {
@@ -183,7 +178,7 @@ mod tests {
     fn half_a_write_is_taken_back() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
-        let mut log = Log::open(&path, SyncMode::Settlement).unwrap();
+        let mut log = Log::open(&path).unwrap();
         log.append(b"one\n").unwrap();
         let full = log.append_with(4, |mut file| file.write_all(b"tw").and(Err(ErrorKind::StorageFull.into())));
         assert_eq!(full.unwrap_err().kind(), ErrorKind::StorageFull);
@@ -206,7 +201,7 @@ mod tests {
         for (fate, said) in fates {
             let folder = tempfile::tempdir().unwrap();
             let path = folder.path().join("in/log");
-            let mut log = Log::open(&path, SyncMode::Settlement).unwrap();
+            let mut log = Log::open(&path).unwrap();
             log.append(b"one\n").unwrap();
             fate(&path, &folder.path().join("other")).unwrap();
             let before = fs::read(&path).ok();
@@ -220,18 +215,18 @@ mod tests {
     fn the_lock_outlasts_a_read_and_a_needless_call_after_no_fork() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
-        let mut log = Log::open(&path, SyncMode::Settlement).unwrap();
+        let mut log = Log::open(&path).unwrap();
         fs::read(&path).unwrap();
         after_fork_in_child();
         log.append(b"one\n").unwrap();
-        assert_eq!(Log::open(&path, SyncMode::Settlement).err().unwrap().kind(), ErrorKind::WouldBlock);
+        assert_eq!(Log::open(&path).err().unwrap().kind(), ErrorKind::WouldBlock);
     }
 
     #[test]
     fn every_folder_that_gained_a_name_is_synced() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path();
-        let log = Log::open(&root.join("a/b/log"), SyncMode::Settlement).unwrap();
+        let log = Log::open(&root.join("a/b/log")).unwrap();
         assert_eq!(log.disk.folders, [root.join("a/b"), root.join("a"), root.into()]);
     }
 }

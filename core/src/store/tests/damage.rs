@@ -11,7 +11,7 @@ fn a_file_cut_at_any_byte_keeps_its_whole_records_and_takes_new_ones() {
     for cut in ends[0]..=whole.len() {
         fs::write(&scratch.path, &whole[..cut]).unwrap();
         let kept = ends[1..].iter().filter(|&&end| end <= cut).count();
-        scratch.open().store.write(&handled("new")).unwrap();
+        scratch.open().store.append(0, &handled("new")).unwrap();
         assert_eq!(scratch.open().changes, [&changes[..kept], &[handled("new")]].concat(), "cut at {cut}");
         assert_eq!(scratch.text().lines().count(), kept + 2);
     }
@@ -22,7 +22,7 @@ fn a_bom_crlf_and_blank_lines_change_nothing() {
     let clean = Scratch::written(&every_change()).text();
     for start in ["\u{feff}", "\u{feff}\r\n", "\n"] {
         let scratch = Scratch::holding(format!("{start}{} ", clean.replace('\n', "\r\n \r\n")));
-        scratch.open().store.write(&handled("new")).unwrap();
+        scratch.open().store.append(0, &handled("new")).unwrap();
         assert_eq!(scratch.open().changes, [every_change(), vec![handled("new")]].concat());
     }
 }
@@ -32,7 +32,7 @@ fn junk_that_breaks_no_chain_is_skipped_and_kept() {
     let clean = Scratch::written(&every_change()).text();
     let text = clean.replace("\n{", "\n{\"type\":\"message\",\"id\":\"to\n{\"note\":\"whole\"}\n{");
     let scratch = Scratch::holding(&text);
-    scratch.open().store.write(&handled("new")).unwrap();
+    scratch.open().store.append(0, &handled("new")).unwrap();
     assert_eq!(scratch.open().changes, [every_change(), vec![handled("new")]].concat());
     assert!(scratch.text().starts_with(&text));
 }

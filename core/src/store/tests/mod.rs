@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::file::Opened;
 use super::*;
 use crate::vocabulary::{Disposition, Error, ErrorCode, Image, Message, QueueMode, QueueName, Usage};
 
@@ -33,12 +32,12 @@ impl Scratch {
 
     fn written(changes: &[Change]) -> Self {
         let scratch = Self::new();
-        let mut store = scratch.open().store;
-        changes.iter().for_each(|change| store.write(change).unwrap());
+        let store = scratch.open().store;
+        changes.iter().for_each(|change| store.append(0, change).unwrap());
         scratch
     }
 
-    fn open(&self) -> Opened {
+    fn open(&self) -> Stored {
         open(&self.path, SyncMode::Settlement, "new").unwrap()
     }
 
@@ -61,7 +60,7 @@ fn message(fields: Value) -> Arc<Message> {
 }
 
 fn append(entry: &str, fields: Value) -> Change {
-    Change::Append { entry: entry.into(), message: message(fields) }
+    Change::Append { entry: entry.into(), message: message(fields), proposed: None }
 }
 
 fn handled(id: &str) -> Change {
@@ -74,7 +73,7 @@ fn spend(input: u64) -> Change {
 
 /// Every kind of change. `version-1.jsonl` holds these as they were first written.
 fn every_change() -> Vec<Change> {
-    let queued = |id: &str, text: &str| Queued { id: id.into(), text: text.into(), images: vec![], notice: None };
+    let queued = |id: &str, text: &str| Queued { id: id.into(), text: text.into(), ..Queued::default() };
     let image = Image { data: "AAAA".into(), mime_type: "image/png".into() };
     let result = json!({"role": "toolResult", "toolCallId": "call", "toolName": "add", "content": "3",
         "details": {"usage": {"input": 9}}, "timestamp": 3});
@@ -103,7 +102,7 @@ fn every_change() -> Vec<Change> {
         handled("d"),
         Change::Edit { id: "a".into(), text: "Add".into() },
         Change::Move { id: "c".into(), queue: steering, before: Some("b".into()) },
-        Change::Remove { ids: vec!["c".into()] },
+        Change::Remove { ids: vec!["c".into()], forget: false },
         append("e1", json!({"role": "user", "id": "a", "content": "Add", "timestamp": 1})),
         compact("e2", None),
         append(

@@ -16,16 +16,21 @@ fn file(entries: Vec<(&str, Value)>) -> Scratch {
 
 fn outline(scratch: &Scratch) -> Vec<String> {
     let describe = |change| match change {
-        Change::Append { entry, message } => format!("{entry}: {}", message.text()),
+        Change::Append { entry, message, .. } => format!("{entry}: {}", message.text()),
         Change::Compact { entry, first_kept, .. } => {
             format!("{entry} keeps {}", first_kept.as_deref().unwrap_or("none"))
         }
         Change::Spend { usage } => format!("spend {}", usage.input),
         Change::Accept { message, .. } => format!("accept {}", message.id),
-        Change::Remove { ids } => format!("remove {}", ids.join(" ")),
+        Change::Remove { ids, .. } => format!("remove {}", ids.join(" ")),
+        Change::LeftOut { message } => match (message.id(), message.usage().input) {
+            (Some(id), _) => format!("remove {id}"),
+            (None, 0) => String::new(),
+            (None, input) => format!("spend {input}"),
+        },
         other => format!("{other:?}"),
     };
-    scratch.open().changes.into_iter().map(describe).collect()
+    scratch.open().changes.into_iter().map(describe).filter(|line| !line.is_empty()).collect()
 }
 
 fn said(message: Value) -> Value {
@@ -70,7 +75,7 @@ fn the_transcript_follows_the_branch_and_the_queues_follow_the_file() {
         ("j", under("c", json!({"type": "branch_summary", "summary": "Tried", "fromId": "i", "usage": {"input": 2}}))),
     ]);
     let before = scratch.text();
-    scratch.open().store.write(&append("k", json!({"role": "user", "content": "On"}))).unwrap();
+    scratch.open().store.append(0, &append("k", json!({"role": "user", "content": "On"}))).unwrap();
     assert!(scratch.text().starts_with(&before));
     assert_eq!(
         outline(&scratch).join(", "),

@@ -26,7 +26,7 @@ fn a_new_file_gets_its_folders_and_is_private() {
     let scratch = Scratch::new();
     let path = scratch.folder.path().join("a/b/session.jsonl");
     let opened = open(&path, SyncMode::Always, "new").unwrap();
-    assert_eq!((opened.store.path(), opened.changes), (path.as_path(), vec![]));
+    assert_eq!((opened.store.path().unwrap(), opened.changes), (path.as_path(), vec![]));
     #[cfg(unix)]
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o600);
 }
@@ -40,39 +40,79 @@ fn a_blank_file_counts_as_new() {
     }
 }
 
-#[test]
-fn a_second_opener_is_refused_until_the_first_is_dropped() {
+#[tokio::test]
+async fn a_second_opener_is_refused_until_the_first_is_dropped() {
     let scratch = Scratch::new();
-    let mut store = scratch.open().store;
+    let store = scratch.open().store;
     let error = scratch.refusal();
     assert!(error.code == ErrorCode::FileInUse && error.message.contains("is in use"), "{error}");
-    store.write(&handled("a")).unwrap();
-    let pending = store.sync_job().unwrap();
+    store.append(0, &handled("a")).unwrap();
+    let pending = store.flush(1, Reliance::Settlement).unwrap();
     drop(store);
     assert_eq!(scratch.open().changes, [handled("a")]);
-    pending().unwrap();
+    pending.await.unwrap();
+}
+
+#[tokio::test]
+async fn a_sync_is_offered_until_one_has_covered_every_write() {
+    let scratch = Scratch::new();
+    let store = scratch.open().store;
+    let flush = |reliance| store.flush(0, reliance);
+    assert!(flush(Reliance::ToolStart).is_none() && flush(Reliance::Request).is_none());
+    drop(flush(Reliance::AnsweredToolStart).unwrap());
+    let job = flush(Reliance::Settlement).unwrap();
+    store.append(0, &handled("a")).unwrap();
+    job.await.unwrap();
+    flush(Reliance::Settlement).unwrap().await.unwrap();
+    assert!(flush(Reliance::Settlement).is_none());
 }
 
 #[test]
-fn a_sync_is_offered_until_one_has_covered_every_write() {
+fn with_sync_always_a_caller_waits_for_the_disk_and_an_append_does_not() {
     let scratch = Scratch::new();
-    let mut store = scratch.open().store;
-    drop(store.sync_job().unwrap());
-    let job = store.sync_job().unwrap();
-    store.write(&handled("a")).unwrap();
-    job().unwrap();
-    store.sync_job().unwrap()().unwrap();
-    assert!(store.sync_job().is_none());
-    drop(store);
-    let mut store = open(&scratch.path, SyncMode::Always, "new").unwrap().store;
-    store.write(&handled("b")).unwrap();
-    assert!(store.sync_job().is_none());
+    let store = open(&scratch.path, SyncMode::Always, "new").unwrap().store;
+    store.append(0, &handled("b")).unwrap();
+    assert!(store.flush(0, Reliance::ToolStart).is_some() && store.flush(0, Reliance::Request).is_some());
+    store.flush_here().unwrap();
+    assert!(store.flush(0, Reliance::Settlement).is_none());
+}
+
+#[test]
+fn a_record_whose_loss_changes_the_meaning_has_a_name_that_the_first_release_refuses() {
+    let result = message(json!({"role": "toolResult", "toolCallId": "c", "content": "later"}));
+    let document = crate::Document { data: "AAAA".into(), mime_type: "text/plain".into(), name: None };
+    let with_document = Queued { id: "d".into(), documents: vec![document], ..Queued::default() };
+    let id = || "c".to_owned();
+    let changes = [
+        (
+            "midrun.acceptDocuments",
+            Change::Accept { message: with_document, queue: QueueName::Steering, before: None, receipt: None },
+        ),
+        ("midrun.wait", Change::Wait { id: id(), kind: crate::PendingKind::Result, input: Default::default() }),
+        ("midrun.answer", Change::Answer { id: id(), answer: crate::CallAnswer::Result(Value::Null) }),
+        ("midrun.refuse", Change::Refuse { ids: vec![id()], reason: "no".into() }),
+        ("midrun.suspend", Change::Suspend { id: id() }),
+        ("midrun.detach", Change::Detach { message: result.clone() }),
+        ("midrun.lateResult", Change::LateResult { id: id(), message: result }),
+        ("midrun:start", Change::Start { id: id(), idempotent: true }),
+        (
+            "midrun:end",
+            Change::End(Ending { stop: crate::OutcomeStop::Stop, error: None, output: Some([Value::Null]) }),
+        ),
+        ("midrun:work", Change::Work { state: Work::Running }),
+        ("midrun:note", Change::Note { key: "k".into(), value: json!([1]) }),
+    ];
+    let (names, changes): (Vec<_>, Vec<_>) = changes.into_iter().unzip();
+    let scratch = Scratch::written(&changes);
+    let lines: Vec<Value> = scratch.text().lines().skip(1).map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(lines.iter().map(|line| line["customType"].as_str().unwrap()).collect::<Vec<_>>(), names);
+    assert_eq!(scratch.open().changes, changes);
 }
 
 #[test]
 fn a_successor_is_a_new_file_in_the_same_folder() {
     let scratch = Scratch::written(&[handled("a")]);
-    let path = scratch.open().store.successor("next").unwrap().path().to_owned();
+    let path = scratch.open().store.successor("next").unwrap().path().unwrap().to_owned();
     assert_eq!(path.parent(), scratch.path.parent());
     let name = path.file_name().unwrap().to_str().unwrap();
     assert_eq!(name.replace(|c: char| c.is_ascii_digit(), "0"), "0000-00-00T00-00-00-000Z_next.jsonl");
@@ -89,13 +129,13 @@ fn values_at_the_nesting_limit_read_back_and_deeper_ones_are_not_written() {
         [
             append("a", json!({"role": "assistant", "content": [call(nested(depth))]})),
             Change::EarlyResult { message: result.clone() },
-            Change::Append { entry: "b".into(), message: result },
+            Change::Append { entry: "b".into(), message: result, proposed: None },
         ]
     };
     let scratch = Scratch::written(&changes(MAX_NESTING));
-    let mut store = scratch.open().store;
+    let store = scratch.open().store;
     for change in changes(MAX_NESTING + 1) {
-        assert!(store.write(&change).unwrap_err().message.contains("limit of 128"));
+        assert!(store.append(0, &change).unwrap_err().message.contains("limit of 128"));
     }
     drop(store);
     assert_eq!(scratch.open().changes, changes(MAX_NESTING));
@@ -114,17 +154,17 @@ fn a_file_size_limit_fails_the_write_and_nothing_else() {
         return;
     }
     let scratch = Scratch::written(&[handled("a")]);
-    let mut store = scratch.open().store;
+    let store = scratch.open().store;
     let before = scratch.text();
     let (soft, hard) = getrlimit(RLIMIT_FSIZE).unwrap();
     for room in [0, 10] {
         setrlimit(RLIMIT_FSIZE, (before.len() + room).try_into().unwrap(), hard).unwrap();
-        let error = store.write(&handled("b")).unwrap_err();
+        let error = store.append(0, &handled("b")).unwrap_err();
         assert!(error.code == ErrorCode::Store && error.message.contains("file size limit"), "{error}");
         assert_eq!(scratch.text(), before);
     }
     setrlimit(RLIMIT_FSIZE, soft, hard).unwrap();
-    store.write(&handled("c")).unwrap();
+    store.append(0, &handled("c")).unwrap();
     drop(store);
     assert_eq!(scratch.open().changes, [handled("a"), handled("c")]);
 }

@@ -23,8 +23,12 @@ use crate::model::ModelSpec;
 use crate::vocabulary::{Error, ErrorCode, Limits, Result};
 
 /// Checks the configuration, and starts nothing. `None` if no server is enabled.
-pub(crate) fn source(configs: &BTreeMap<String, McpServer>, limits: &Limits) -> Result<Option<Arc<dyn ToolSource>>> {
-    let environment = ModelSpec::environment(None);
+pub(crate) fn source(
+    configs: &BTreeMap<String, McpServer>,
+    limits: &Limits,
+    model: Option<&ModelSpec>,
+) -> Result<Option<Arc<dyn ToolSource>>> {
+    let environment = ModelSpec::environment(model);
     let servers = configs.iter().filter(|(_, config)| config.is_enabled()).map(|(name, config)| {
         let invalid = |why| Error::new(ErrorCode::InvalidOptions, format!("mcpServers.{name}: {why}"));
         Server::new(name, config, &environment, limits.reply_bytes).map(Arc::new).map_err(invalid)

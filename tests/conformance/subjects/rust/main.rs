@@ -48,7 +48,7 @@ fn add_fixtures(session: &Session, dir: PathBuf) -> Fallible<()> {
     })?;
     session.on_tool_call(|event, _| {
         let block = event.input.get("name").is_some_and(|name| name == "forbidden");
-        ready(Fallible::Ok(ToolCallVerdict { block, reason: Some("not allowed".into()) }))
+        ready(Fallible::Ok(ToolCallVerdict { block, reason: Some("not allowed".into()), defer: false }))
     })?;
     session.on_turn_end(|event, _| ready(add_after(event, "unsure", "decide")))?;
     session.on_before_settle(|event, _| ready(add_after(event, "draft", "revise")))?;

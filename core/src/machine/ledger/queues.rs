@@ -3,21 +3,23 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::store::Queued;
-use crate::vocabulary::{Error, Limits, QueueMode, QueueName, QueueState, Result};
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Default)]
+use crate::store::Queued;
+use crate::vocabulary::{Error, Limits, QueueMode, QueueName, QueueState, Result, size};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Queues {
     lists: [VecDeque<Queued>; 2],
     modes: [QueueMode; 2],
     text_bytes: usize,
-    image_bytes: usize,
+    attachment_bytes: usize,
     notices: usize,
 }
 
 impl Queued {
-    pub(crate) fn image_bytes(&self) -> usize {
-        self.images.iter().map(|image| image.data.len()).sum()
+    pub(crate) fn attachment_bytes(&self) -> usize {
+        size::attachment_bytes(&self.images, &self.documents)
     }
 }
 
@@ -56,6 +58,10 @@ impl Queues {
         self.find(id).map(|(list, at)| &self.lists[list][at])
     }
 
+    pub fn queue_of(&self, id: &str) -> Option<QueueName> {
+        self.find(id).map(|(list, _)| [QueueName::Steering, QueueName::FollowUp][list])
+    }
+
     pub fn state(&self) -> QueueState {
         let columns = |queue| self.shown(queue).map(|message| (message.text.clone(), message.id.clone())).unzip();
         let (steering, steering_ids) = columns(QueueName::Steering);
@@ -63,15 +69,21 @@ impl Queues {
         QueueState { steering, follow_up, steering_ids, follow_up_ids }
     }
 
-    pub fn check_room(&self, messages: usize, text_bytes: usize, image_bytes: usize, limits: &Limits) -> Result<()> {
+    pub fn check_room(
+        &self,
+        messages: usize,
+        text_bytes: usize,
+        attachment_bytes: usize,
+        limits: &Limits,
+    ) -> Result<()> {
         let checks = [
             (self.len(), messages, limits.queue_messages, "the number of queued messages", "queueMessages"),
             (self.text_bytes, text_bytes, limits.queue_text_bytes, "the size of the queued text", "queueTextBytes"),
             (
-                self.image_bytes,
-                image_bytes,
+                self.attachment_bytes,
+                attachment_bytes,
                 limits.queue_image_bytes,
-                "the size of the queued images",
+                "the size of the queued images and documents",
                 "queueImageBytes",
             ),
         ];
@@ -83,7 +95,7 @@ impl Queues {
 
     pub fn insert(&mut self, message: Queued, queue: QueueName, before: Option<&str>) {
         self.text_bytes += message.text.len();
-        self.image_bytes += message.image_bytes();
+        self.attachment_bytes += message.attachment_bytes();
         self.notices += usize::from(message.notice.is_some());
         let list = &mut self.lists[queue as usize];
         let at = before.and_then(|id| list.iter().position(|other| *other.id == *id));
@@ -94,7 +106,7 @@ impl Queues {
         let (list, at) = self.find(id)?;
         let message = self.lists[list].remove(at)?;
         self.text_bytes -= message.text.len();
-        self.image_bytes -= message.image_bytes();
+        self.attachment_bytes -= message.attachment_bytes();
         self.notices -= usize::from(message.notice.is_some());
         Some(message)
     }
