@@ -50,6 +50,7 @@ lint: $(VENV) $(NODE_MODULES) system-tools
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+	npx --yes pyright@1.1.414 --project bindings-python/tests/typed --pythonpath $(BIN)/python
 	npm run --silent lint
 	PATH="$$PATH:build/tools/bin" actionlint .github/workflows/*.yml
 
