@@ -13,10 +13,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::Bridge;
 use super::functions::HostFunction;
 use super::objects::{self, Object};
 use super::tools::HostTool;
+use super::{Bridge, models};
 use crate::callback::{Callback, Context};
 use crate::model::{Environment, ModelSpec};
 use crate::session::SessionOptions;
@@ -27,6 +27,7 @@ use crate::vocabulary::{Error, ErrorCode, Result, json};
 /// The parts of a session's, a supervisor's or an agent type's options that only the bridge can read.
 struct Hosted {
     model: Option<ModelSpec>,
+    fallback_models: Vec<ModelSpec>,
     tools: Vec<Tool>,
     setup: Option<Setup>,
     environment: Option<Environment>,
@@ -44,8 +45,31 @@ impl Hosted {
 
 impl Bridge {
     pub(super) fn session_options(&self, mut options: Value) -> Result<SessionOptions> {
-        let own = self.extract(&mut options, &["tools", "env"])?;
-        Ok(SessionOptions { model: own.within_environment(own.model.clone()), tools: own.tools, ..read(options)? })
+        let own = self.extract(&mut options, &["tools", "fallbackModels", "env"])?;
+        let model = own.within_environment(own.model.clone());
+        Ok(SessionOptions { model, tools: own.tools, fallback_models: own.fallback_models, ..read(options)? })
+    }
+
+    /// Gives what puts the options that were given in place of those that a fork inherits.
+    pub(super) fn fork_options(&self, options: Value) -> Result<impl FnOnce(&mut SessionOptions) + use<>> {
+        let fields = options.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let given: Vec<_> = fields.map(|(name, _)| name.to_lowercase()).collect();
+        let options = self.session_options(options)?;
+        Ok(move |inherited: &mut SessionOptions| {
+            // The pattern names every field, so that a new option cannot be forgotten here.
+            macro_rules! replace {
+                ($($field:ident),*) => {
+                    let SessionOptions { $($field),* } = options;
+                    $(if given.contains(&stringify!($field).replace('_', "")) { inherited.$field = $field; })*
+                };
+            }
+            replace! {
+                model, fallback_models, system_prompt, tools, tool_sources, mcp_servers, messages, thinking_level,
+                steering_mode, follow_up_mode, retry, compaction, limits, max_turns, budget, when_waiting,
+                stream_idle_timeout_ms, abort_grace_ms, keep_interrupted_text, notices_wait_for_prompt, session_file,
+                sync, prompts_dir, skills_dir
+            }
+        })
     }
 
     pub(super) fn supervisor_options(&self, mut options: Value) -> Result<SupervisorOptions> {
@@ -68,7 +92,10 @@ impl Bridge {
     /// Takes `model` and the `others` out of the options. An option that is null counts as not given.
     fn extract(&self, options: &mut Value, others: &[&str]) -> Result<Hosted> {
         #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
         struct Numbered {
+            #[serde(default)]
+            fallback_models: Vec<Value>,
             #[serde(default)]
             tools: Vec<HostTool>,
             setup: Option<u64>,
@@ -79,9 +106,13 @@ impl Bridge {
         };
         fields.retain(|_, value| !value.is_null());
         let taken = others.iter().filter_map(|&name| fields.shift_remove_entry(name)).collect();
-        let Numbered { tools, setup, env } = read(Value::Object(taken))?;
+        let Numbered { fallback_models, tools, setup, env } = read(Value::Object(taken))?;
         Ok(Hosted {
             model: fields.shift_remove("model").map(|model| self.model(model)).transpose()?,
+            fallback_models: fallback_models
+                .into_iter()
+                .map(|model| models::read(&self.link, model, "fallbackModels"))
+                .collect::<Result<_>>()?,
             tools: tools.into_iter().map(|tool| self.tool(tool)).collect::<Result<_>>()?,
             setup: setup.map(|callback| self.setup(callback)),
             environment: env.map(Environment::from_iter),

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::bridge::functions::{HostFunction, caller_origin};
+use crate::bridge::models::RequestHandler;
 use crate::bridge::objects::Object;
 use crate::bridge::{Bridge, HostOutput, HostTool};
 use crate::protocol::{Operation, Reply, UserInput, read_tagged};
@@ -53,6 +54,13 @@ pub enum OnSession {
     UseModel {
         model: Value,
     },
+    /// → the target of the new session, which shares this one's functions and so its bridge.
+    #[serde(rename_all = "camelCase")]
+    ForkSession {
+        message_id: Option<String>,
+        /// Those that differ from this session's.
+        options: Value,
+    },
     /// → the target of an event stream.
     Events {},
 }
@@ -92,12 +100,21 @@ impl Bridge {
                 let tap = HostFunction::new(&self.link, callback).tap();
                 keep(callback, session.add_tap(tap, snapshot == Some(true), Arc::default())?)
             }
+            OnSession::On { hook: Hook::BeforeRequest, callback } => {
+                let handler =
+                    RequestHandler { function: HostFunction::new(&self.link, callback), link: self.link.clone() };
+                keep(callback, session.on(Hook::BeforeRequest, Arc::new(handler))?)
+            }
             OnSession::On { hook, callback } => keep(callback, session.on(hook, self.function(callback))?),
             OnSession::RegisterCommand { name, description, callback } => {
                 keep(callback, session.add_command(&name, description.as_deref(), self.function(callback))?)
             }
             OnSession::AddTool { tool } => session.add_tool(self.tool(tool)?).map(Reply::now)?,
             OnSession::UseModel { model } => Reply::now(session.set_model(self.model(model)?)?),
+            OnSession::ForkSession { message_id, options } => {
+                let fork = session.fork_with(message_id.as_deref(), self.fork_options(options)?)?;
+                Reply::now(self.objects.add(Object::Session(fork)))
+            }
             OnSession::Events {} => {
                 Reply::now(self.objects.add(Object::Events(Arc::new(Mutex::new(session.events()?)))))
             }
