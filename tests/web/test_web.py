@@ -377,3 +377,15 @@ async def test_the_program_listens_on_loopback_and_says_that_it_is_scripted(tabs
     finally:
         with contextlib.suppress(ProcessLookupError):
             program.kill()
+
+
+async def test_the_program_names_its_model_without_the_key():
+    endpoint = {"api": "openai-completions", "baseUrl": "http://127.0.0.1:1", "id": "mine", "apiKey": "sesame"}
+    environment = os.environ | {"MIDRUN_MODEL": json.dumps(endpoint)}
+    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.DEVNULL}
+    program = await asyncio.create_subprocess_exec(sys.executable, SERVER, "--port", "0", env=environment, **pipes)
+    try:
+        assert await program.stdout.readline() == b"Model: mine\n"
+    finally:
+        program.kill()
+        await program.wait()

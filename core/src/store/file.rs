@@ -55,7 +55,7 @@ pub fn open(path: &Path, sync: SyncMode, session_id: &str) -> Result<Stored> {
         None => start(&mut log, session_id).map_err(|fault| failed("write", &path, fault))?,
     };
     if let Tail::Torn(start) = tail {
-        log.file().set_len(start).map_err(|fault| failed("write", &path, fault))?;
+        log.truncate(start).map_err(|fault| failed("write", &path, fault))?;
     }
     let end = End { log, leaf, unterminated: tail == Tail::Unterminated, rng: Rng::with_seed(ids::seed()) };
     let store = Arc::new(SessionFile { path, sync, end: Mutex::new(end) });
@@ -63,7 +63,7 @@ pub fn open(path: &Path, sync: SyncMode, session_id: &str) -> Result<Stored> {
 }
 
 fn start(log: &mut Log, session_id: &str) -> io::Result<Contents> {
-    log.file().set_len(0)?;
+    log.truncate(0)?;
     log.append(&encode::header(session_id))?;
     Ok(Contents { session_id: session_id.into(), changes: Vec::new(), leaf: None, tail: Tail::Clean })
 }

@@ -35,6 +35,8 @@ pub struct Tool {
     pub(crate) prepare: Option<Arc<dyn Callback>>,
     /// The tool's own validator is the only judge of its arguments, and the schema only describes them.
     pub(crate) judges_arguments: bool,
+    /// False for the tool that hands in an output, which stays as the model wrote it.
+    pub(crate) gets_defaults: bool,
     pub(crate) approval: Approval,
     pub(crate) sequential: bool,
     pub(crate) external: bool,
@@ -143,6 +145,7 @@ impl Tool {
             run,
             prepare: None,
             judges_arguments: false,
+            gets_defaults: true,
             approval: Approval::Never,
             sequential: false,
             external: false,
@@ -183,8 +186,8 @@ impl Tool {
         let misfit = |why| format!("The arguments do not fit the schema of {}: {why}", self.spec.name);
         let mut arguments = self.schema.coerce(arguments.into()).map_err(misfit)?;
         if !self.judges_arguments {
-            // A host's validator applies its own defaults, and an output stays as the model wrote it.
-            if self.prepare.is_none() && self.spec.name != OutputSpec::TOOL {
+            // A host's validator applies its own defaults.
+            if self.gets_defaults && self.prepare.is_none() {
                 arguments = self.schema.fill(arguments);
             }
             self.schema.check(&arguments).map_err(misfit)?;

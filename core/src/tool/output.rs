@@ -54,7 +54,7 @@ impl OutputSpec {
             parameters: if wrapped { wrap(schema) } else { schema },
         };
         Ok(Self {
-            tool: Tool::from_callback(spec, Arc::new(Accept { check, wrapped }))?,
+            tool: Tool { gets_defaults: false, ..Tool::from_callback(spec, Arc::new(Accept { check, wrapped }))? },
             retries: 3,
             wrapped,
             schema: given,

@@ -17,8 +17,8 @@ pub struct Log {
     written: u64,
     /// Where the remains of a failed write start, while they could not be removed.
     remains: Option<u64>,
-    /// The file's length after our last write.
-    end: Option<u64>,
+    /// The file's length as we left it.
+    end: u64,
 }
 
 /// What a sync job needs.
@@ -43,13 +43,19 @@ impl Log {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = options.read(true).write(true).create(true).truncate(false).open(path)?;
-        let (identity, file) = (Identity::of(&file.metadata()?), LockedFile::new(file)?);
+        let file = LockedFile::new(file)?;
+        let found = file.metadata()?;
+        let identity = Identity::of(&found);
         let disk = Arc::new(Disk { file, path: path.into(), identity, folders, synced: AtomicU64::new(0) });
-        Ok(Self { disk, written: 1, remains: None, end: None })
+        Ok(Self { disk, written: 1, remains: None, end: found.len() })
     }
 
     pub fn file(&self) -> &File {
         &self.disk.file
+    }
+
+    pub fn truncate(&mut self, length: u64) -> io::Result<()> {
+        self.file().set_len(length).map(|()| self.end = length)
     }
 
     /// Fails, and writes nothing, where the record would not be found again: in a forked child, and in a file that
@@ -62,14 +68,14 @@ impl Log {
         self.disk.check_place()?;
         self.remove_remains()?;
         let start = self.file().seek(SeekFrom::End(0))?;
-        if self.end.is_some_and(|end| end != start) {
+        if start != self.end {
             return Err(io::Error::other("another program has changed it since it was opened"));
         }
         check_size_limit(start + length as u64)?;
         self.written += 1;
         let outcome = write(self.file());
         if outcome.is_ok() {
-            self.end = Some(start + length as u64);
+            self.end += length as u64;
         } else {
             self.remains = Some(start);
             // If this fails too, the next write tries again before it adds anything.
@@ -209,6 +215,16 @@ mod tests {
             assert_eq!(fs::read(&path).ok(), before);
             assert_eq!(log.sync_job().unwrap()().is_ok(), said == "changed");
         }
+    }
+
+    #[test]
+    fn a_file_that_was_emptied_before_the_first_write_takes_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log");
+        fs::write(&path, "one\n").unwrap();
+        let mut log = Log::open(&path).unwrap();
+        fs::write(&path, "").unwrap();
+        assert!(log.append(b"two\n").unwrap_err().to_string().contains("changed"));
     }
 
     #[test]
