@@ -303,6 +303,9 @@ export type CustomMessage = {
   timestamp: number;
 };
 
+/** Where a queued message can be moved. */
+export type Destination = "steering" | "followUp" | "now";
+
 export type Disposition = "started" | "queued" | "handled";
 
 /** A file for the model to read, such as a PDF. */
@@ -654,6 +657,13 @@ export type Operation = UserInput & {
 } | {
   type: "resume";
 } | {
+  type: "resolve_call";
+  toolCallId: string;
+  answer: CallAnswer;
+} | {
+  type: "stop_call";
+  toolCallId: string;
+} | {
   type: "settled";
 } | {
   type: "abort";
@@ -671,7 +681,7 @@ export type Operation = UserInput & {
 } | {
   type: "move_queued";
   messageId: string;
-  queue: QueueName;
+  queue: Destination;
   index?: number | null | undefined;
 } | {
   type: "withdraw_queued";
@@ -686,6 +696,12 @@ export type Operation = UserInput & {
   type: "compact";
   customInstructions?: string | null | undefined;
 } | {
+  type: "rewind";
+  messageId: string;
+} | {
+  type: "fork";
+  entryId: string;
+} | {
   type: "new_session";
 } | {
   type: "set_model";
@@ -694,6 +710,15 @@ export type Operation = UserInput & {
 } | {
   type: "set_thinking_level";
   level: ThinkingLevel;
+} | {
+  type: "set_system_prompt";
+  systemPrompt: string;
+} | {
+  type: "remove_tool";
+  name: string;
+} | {
+  type: "set_budget";
+  budget?: Budget | null | undefined;
 } | {
   type: "set_auto_compaction";
   enabled: boolean;
@@ -709,9 +734,17 @@ export type Operation = UserInput & {
 } | {
   type: "get_queue";
 } | {
+  type: "get_pending_calls";
+} | {
+  type: "get_fork_messages";
+} | {
   type: "get_usage";
 } | {
   type: "get_last_assistant_text";
+} | {
+  type: "get_available_models";
+} | {
+  type: "get_available_thinking_levels";
 } | {
   type: "get_session_stats";
 } | {
@@ -789,8 +822,6 @@ export type Prices = {
 export type PromptCache = "off" | "short" | "long";
 
 export type QueueMode = "one-at-a-time" | "all";
-
-export type QueueName = "steering" | "followUp";
 
 /** Both queues, whole: the texts, and their ids in the same order. */
 export type QueueState = {
@@ -1138,6 +1169,8 @@ export type UserInput = {
   messageId?: string | null | undefined;
   /** For a prompt: the queue to join if the session is busy. */
   streamingBehavior?: StreamingBehavior | null | undefined;
+  /** For a steer: it does not wait for the reply or the calls that are under way. */
+  now?: boolean | null | undefined;
 };
 
 export type UserMessage = {

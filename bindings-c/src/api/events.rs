@@ -50,7 +50,7 @@ impl Drop for Stream {
 pub extern "C" fn midrun_session_events(session: Borrowed<Session>, events: Out<*mut Events>) -> Status {
     make(events, || {
         let session = session.handle()?;
-        let handle = Handle::new(&session.owner, &session.call(OnSession::Events {})?)?;
+        let handle = Handle::new(&session.owner, &session.call(OnSession::Events { snapshot: None })?)?;
         Ok(Events(Arc::new(Stream { handle, unread: Mutex::default() })))
     })
 }

@@ -570,6 +570,8 @@ class PromptOperation(TypedDict):
     """Makes a resend harmless."""
     streamingBehavior: NotRequired[StreamingBehavior | None]
     """For a prompt: the queue to join if the session is busy."""
+    now: NotRequired[bool | None]
+    """For a steer: it does not wait for the reply or the calls that are under way."""
 
 
 class UserInput(TypedDict):
@@ -585,6 +587,8 @@ class UserInput(TypedDict):
     """Makes a resend harmless."""
     streamingBehavior: NotRequired[StreamingBehavior | None]
     """For a prompt: the queue to join if the session is busy."""
+    now: NotRequired[bool | None]
+    """For a steer: it does not wait for the reply or the calls that are under way."""
 
 
 class OutputRequest(TypedDict):
@@ -618,6 +622,8 @@ class SteerOperation(TypedDict):
     """Makes a resend harmless."""
     streamingBehavior: NotRequired[StreamingBehavior | None]
     """For a prompt: the queue to join if the session is busy."""
+    now: NotRequired[bool | None]
+    """For a steer: it does not wait for the reply or the calls that are under way."""
 
 
 class FollowUpOperation(TypedDict):
@@ -634,6 +640,8 @@ class FollowUpOperation(TypedDict):
     """Makes a resend harmless."""
     streamingBehavior: NotRequired[StreamingBehavior | None]
     """For a prompt: the queue to join if the session is busy."""
+    now: NotRequired[bool | None]
+    """For a steer: it does not wait for the reply or the calls that are under way."""
 
 
 class SendMessageOperation(TypedDict):
@@ -660,6 +668,21 @@ class ResumeOperation(TypedDict):
     """As `continue`, but gives the outcome, at the settlement."""
 
     type: Literal["resume"]
+
+
+class ResolveCallOperation(TypedDict):
+    """Answers a call that waits, and gives the outcome of the next settlement."""
+
+    type: Literal["resolve_call"]
+    toolCallId: str
+    answer: CallAnswer
+
+
+class StopCallOperation(TypedDict):
+    """Cancels one running or detached call, and answers when it has ended."""
+
+    type: Literal["stop_call"]
+    toolCallId: str
 
 
 class SettledOperation(TypedDict):
@@ -701,7 +724,7 @@ class EditQueuedOperation(TypedDict):
     message: str
 
 
-QueueName: TypeAlias = Literal["steering", "followUp"]
+Destination: TypeAlias = Literal["steering", "followUp", "now"]
 
 
 class MoveQueuedOperation(TypedDict):
@@ -709,7 +732,7 @@ class MoveQueuedOperation(TypedDict):
 
     type: Literal["move_queued"]
     messageId: str
-    queue: QueueName
+    queue: Destination
     index: NotRequired[int | None]
 
 
@@ -744,6 +767,20 @@ class CompactOperation(TypedDict):
     customInstructions: NotRequired[str | None]
 
 
+class RewindOperation(TypedDict):
+    """Drops that message of the user's and all after it, and hands the message back."""
+
+    type: Literal["rewind"]
+    messageId: str
+
+
+class ForkOperation(TypedDict):
+    """`rewind` as Pi's client asks for it."""
+
+    type: Literal["fork"]
+    entryId: str
+
+
 class NewSessionOperation(TypedDict):
     """Stops the run and begins an empty conversation."""
 
@@ -763,6 +800,27 @@ class SetThinkingLevelOperation(TypedDict):
 
     type: Literal["set_thinking_level"]
     level: ThinkingLevel
+
+
+class SetSystemPromptOperation(TypedDict):
+    """Applies from the next request."""
+
+    type: Literal["set_system_prompt"]
+    systemPrompt: str
+
+
+class RemoveToolOperation(TypedDict):
+    """Withdraws a tool from the next request on."""
+
+    type: Literal["remove_tool"]
+    name: str
+
+
+class SetBudgetOperation(TypedDict):
+    """Replaces the budget. Null sets no limit."""
+
+    type: Literal["set_budget"]
+    budget: NotRequired[Budget | None]
 
 
 class SetAutoCompactionOperation(TypedDict):
@@ -803,6 +861,18 @@ class GetQueueOperation(TypedDict):
     type: Literal["get_queue"]
 
 
+class GetPendingCallsOperation(TypedDict):
+    """Gives the `pendingCalls`, those of descendants included."""
+
+    type: Literal["get_pending_calls"]
+
+
+class GetForkMessagesOperation(TypedDict):
+    """Gives the `messages` that `fork` takes, each as `entryId` and `text`."""
+
+    type: Literal["get_fork_messages"]
+
+
 class GetUsageOperation(TypedDict):
     """Gives the sum over every request of the conversation."""
 
@@ -813,6 +883,18 @@ class GetLastAssistantTextOperation(TypedDict):
     """Gives the `text` of the last reply that has any."""
 
     type: Literal["get_last_assistant_text"]
+
+
+class GetAvailableModelsOperation(TypedDict):
+    """Gives the `models` that `set_model` is known to take, the current one first."""
+
+    type: Literal["get_available_models"]
+
+
+class GetAvailableThinkingLevelsOperation(TypedDict):
+    """Gives the thinking `levels` of the current model, and the one that is set."""
+
+    type: Literal["get_available_thinking_levels"]
 
 
 class GetSessionStatsOperation(TypedDict):
@@ -835,6 +917,8 @@ Operation: TypeAlias = (
     | SendMessageOperation
     | ContinueOperation
     | ResumeOperation
+    | ResolveCallOperation
+    | StopCallOperation
     | SettledOperation
     | AbortOperation
     | InterruptOperation
@@ -846,17 +930,26 @@ Operation: TypeAlias = (
     | SetSteeringModeOperation
     | SetFollowUpModeOperation
     | CompactOperation
+    | RewindOperation
+    | ForkOperation
     | NewSessionOperation
     | SetModelOperation
     | SetThinkingLevelOperation
+    | SetSystemPromptOperation
+    | RemoveToolOperation
+    | SetBudgetOperation
     | SetAutoCompactionOperation
     | SetAutoRetryOperation
     | GetStateOperation
     | GetSnapshotOperation
     | GetMessagesOperation
     | GetQueueOperation
+    | GetPendingCallsOperation
+    | GetForkMessagesOperation
     | GetUsageOperation
     | GetLastAssistantTextOperation
+    | GetAvailableModelsOperation
+    | GetAvailableThinkingLevelsOperation
     | GetSessionStatsOperation
     | GetCommandsOperation
 )

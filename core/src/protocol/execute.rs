@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Operation, OutputRequest, Reply};
 use crate::session::{PromptOptions, Session};
 use crate::tool::OutputSpec;
-use crate::vocabulary::{Content, Input, Result, json};
+use crate::vocabulary::{Content, Input, Message, Result, StreamingBehavior, json};
 
 impl Operation {
     /// It has taken effect when this returns. If it is refused, nothing has changed.
@@ -14,19 +14,28 @@ impl Operation {
         let disposition = |disposition| Reply::Now(json!({"disposition": disposition}));
         Ok(match self {
             Self::Prompt(input) => {
-                let when_busy = input.streaming_behavior;
+                let when_busy = input.when_busy()?;
                 disposition(session.submit(input.into_input(), when_busy)?)
             }
             Self::Run { input, output } => {
                 let output = output.map(OutputRequest::into_spec).transpose()?;
-                let options = PromptOptions { streaming_behavior: input.streaming_behavior, output };
+                let options = PromptOptions { streaming_behavior: input.when_busy()?, output };
                 Reply::run(session.prompt_with(input.into_input(), options))?
             }
-            Self::Steer(input) => disposition(session.steer(input.into_input())?),
-            Self::FollowUp(input) => disposition(session.follow_up(input.into_input())?),
+            Self::Steer(input) => disposition(match input.when_busy()? {
+                Some(StreamingBehavior::Now) => session.steer_now(input.into_input())?,
+                _ => session.steer(input.into_input())?,
+            }),
+            Self::FollowUp(mut input) => {
+                input.streaming_behavior = Some(StreamingBehavior::FollowUp);
+                input.when_busy()?;
+                disposition(session.follow_up(input.into_input())?)
+            }
             Self::SendMessage(notice) => Reply::now(session.send_message(notice)?),
             Self::Continue {} => session.continue_run().map(Reply::now)?,
             Self::Resume {} => Reply::run(session.resume())?,
+            Self::ResolveCall { tool_call_id, answer } => Reply::run(session.resolve_call(&tool_call_id, answer))?,
+            Self::StopCall { tool_call_id } => Reply::after(session.stop_call(&tool_call_id)?.map(Ok))?,
             // A wait also when idle, so that its end comes after the events that are still on their way.
             Self::Settled {} => {
                 session.check_may_wait()?;
@@ -47,21 +56,28 @@ impl Operation {
             Self::SetSteeringMode { mode } => session.set_steering_mode(mode).map(Reply::now)?,
             Self::SetFollowUpMode { mode } => session.set_follow_up_mode(mode).map(Reply::now)?,
             Self::Compact { custom_instructions } => Reply::after(session.compact(custom_instructions)?)?,
-            Self::NewSession {} => Reply::after(session.new_session().map(|cleared| {
-                let mut data = json::to_value(cleared?);
-                data["cancelled"] = false.into();
-                Ok(data)
-            }))?,
+            Self::Rewind { message_id } => Reply::Now(handed_back(session.rewind(&message_id)?)),
+            Self::Fork { entry_id } => Reply::Now(not_cancelled(handed_back(session.rewind(&entry_id)?))),
+            Self::NewSession {} => Reply::after(session.new_session().map_ok(json::to_value).map_ok(not_cancelled))?,
             Self::SetModel { provider, model_id } => Reply::now(session.switch_model(&provider, &model_id)?),
             Self::SetThinkingLevel { level } => session.set_thinking_level(level).map(Reply::now)?,
+            Self::SetSystemPrompt { system_prompt } => session.set_system_prompt(system_prompt).map(Reply::now)?,
+            Self::RemoveTool { name } => session.remove_tool(&name).map(Reply::now)?,
+            Self::SetBudget { budget } => session.set_budget(budget.unwrap_or_default()).map(Reply::now)?,
             Self::SetAutoCompaction { enabled } => session.set_auto_compaction(enabled).map(Reply::now)?,
             Self::SetAutoRetry { enabled } => session.set_auto_retry(enabled).map(Reply::now)?,
             Self::GetState {} => Reply::now(session.state()),
             Self::GetSnapshot {} => Reply::now(session.snapshot()),
             Self::GetMessages {} => Reply::Now(json!({"messages": session.messages()})),
             Self::GetQueue {} => Reply::now(session.queue()),
+            Self::GetPendingCalls {} => Reply::Now(json!({"pendingCalls": session.pending_calls()})),
+            Self::GetForkMessages {} => Reply::Now(json!({"messages": fork_messages(session)})),
             Self::GetUsage {} => Reply::now(session.usage()),
             Self::GetLastAssistantText {} => Reply::Now(json!({"text": session.last_assistant_text()})),
+            Self::GetAvailableModels {} => Reply::Now(json!({"models": [session.state().model]})),
+            Self::GetAvailableThinkingLevels {} => {
+                Reply::Now(json!({"levels": ["off", "minimal", "low", "medium", "high", "xhigh", "max"]}))
+            }
             Self::GetSessionStats {} => Reply::now(session.stats()),
             Self::GetCommands {} => Reply::Now(json!({"commands": session.commands()})),
         })
@@ -72,6 +88,20 @@ impl OutputRequest {
     fn into_spec(self) -> Result<OutputSpec> {
         Ok(self.retries.into_iter().fold(OutputSpec::new(self.schema)?, OutputSpec::retries))
     }
+}
+
+/// In Pi an extension may cancel the command.
+fn not_cancelled(mut data: Value) -> Value {
+    data["cancelled"] = false.into();
+    data
+}
+
+fn fork_messages(session: &Session) -> Vec<Value> {
+    let listed = |message: &Message| {
+        let (Message::User(user), text) = (message, message.text()) else { return None };
+        (!text.is_empty()).then(|| json!({"entryId": user.id, "text": text}))
+    };
+    session.messages().iter().filter_map(|message| listed(message)).collect()
 }
 
 fn handed_back(Input { text, images, documents, .. }: Input) -> Value {

@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 use super::tagging;
 use crate::machine::AbortMode;
 use crate::vocabulary::{
-    Document, Image, Input, Notice, QueueMode, QueueName, Result, StreamingBehavior, ThinkingLevel,
+    Budget, CallAnswer, Destination, Document, Error, ErrorCode, Image, Input, Notice, QueueMode, Result,
+    StreamingBehavior, ThinkingLevel,
 };
 
 /// One thing that is asked of a session. The field `type` names it.
@@ -22,7 +23,7 @@ pub enum Operation {
     Prompt(UserInput),
     /// As `prompt`, but gives the outcome, at the settlement.
     Run { input: UserInput, output: Option<OutputRequest> },
-    /// Queues a message for the end of the current turn.
+    /// Queues a message for the end of the current turn, which `now` brings forward.
     Steer(UserInput),
     /// Queues a message for when there is no other work.
     FollowUp(UserInput),
@@ -32,6 +33,10 @@ pub enum Operation {
     Continue {},
     /// As `continue`, but gives the outcome, at the settlement.
     Resume {},
+    /// Answers a call that waits, and gives the outcome of the next settlement.
+    ResolveCall { tool_call_id: String, answer: CallAnswer },
+    /// Cancels one running or detached call, and answers when it has ended.
+    StopCall { tool_call_id: String },
     /// Answers when the work accepted so far has settled.
     Settled {},
     /// Stops the run, and answers when it has ended.
@@ -45,7 +50,7 @@ pub enum Operation {
     /// Replaces the text of a queued message.
     EditQueued { message_id: String, message: String },
     /// Moves a queued message. Without an `index` it goes last.
-    MoveQueued { message_id: String, queue: QueueName, index: Option<usize> },
+    MoveQueued { message_id: String, queue: Destination, index: Option<usize> },
     /// Hands one queued message back.
     WithdrawQueued { message_id: String },
     /// Sets how many steers a turn takes.
@@ -54,12 +59,27 @@ pub enum Operation {
     SetFollowUpMode { mode: QueueMode },
     /// Summarizes the older messages of an idle session.
     Compact { custom_instructions: Option<String> },
+    /// Drops that message of the user's and all after it, and hands the message back.
+    Rewind { message_id: String },
+    /// `rewind` as Pi's client asks for it.
+    Fork { entry_id: String },
     /// Stops the run and begins an empty conversation.
     NewSession {},
     /// Changes the model from the next request on. The session's own endpoint counts as a provider.
     SetModel { provider: String, model_id: String },
     /// Applies from the next request.
     SetThinkingLevel { level: ThinkingLevel },
+    /// Applies from the next request.
+    SetSystemPrompt { system_prompt: String },
+    /// Withdraws a tool from the next request on.
+    RemoveTool { name: String },
+    /// Replaces the budget. Null sets no limit.
+    SetBudget {
+        // Required, so that a misspelled field cannot lift the limit.
+        #[serde(deserialize_with = "Option::deserialize")]
+        #[schemars(with = "Option<Budget>")]
+        budget: Option<Budget>,
+    },
     /// Turns compaction near the end of the context window on or off.
     SetAutoCompaction { enabled: bool },
     /// Turns retries on or off.
@@ -72,10 +92,18 @@ pub enum Operation {
     GetMessages {},
     /// Gives the queued texts and their ids.
     GetQueue {},
+    /// Gives the `pendingCalls`, those of descendants included.
+    GetPendingCalls {},
+    /// Gives the `messages` that `fork` takes, each as `entryId` and `text`.
+    GetForkMessages {},
     /// Gives the sum over every request of the conversation.
     GetUsage {},
     /// Gives the `text` of the last reply that has any.
     GetLastAssistantText {},
+    /// Gives the `models` that `set_model` is known to take, the current one first.
+    GetAvailableModels {},
+    /// Gives the thinking `levels` of the current model, and the one that is set.
+    GetAvailableThinkingLevels {},
     /// Gives counts of messages and tokens.
     GetSessionStats {},
     /// Gives the `commands`: the program's own, the templates and the skills.
@@ -100,6 +128,9 @@ pub struct UserInput {
     /// For a prompt: the queue to join if the session is busy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub streaming_behavior: Option<StreamingBehavior>,
+    /// For a steer: it does not wait for the reply or the calls that are under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub now: Option<bool>,
 }
 
 /// Asks for a validated value in the outcome's `output`.
@@ -129,10 +160,14 @@ impl Operation {
                 | Self::GetSnapshot {}
                 | Self::GetMessages {}
                 | Self::GetQueue {}
+                | Self::GetPendingCalls {}
+                | Self::GetForkMessages {}
                 | Self::GetUsage {}
                 | Self::GetLastAssistantText {}
                 | Self::GetSessionStats {}
                 | Self::GetCommands {}
+                | Self::GetAvailableModels {}
+                | Self::GetAvailableThinkingLevels {}
         )
     }
 }
@@ -151,7 +186,18 @@ impl<'de> Deserialize<'de> for Operation {
 }
 
 impl UserInput {
-    /// The message alone, without `streaming_behavior`.
+    /// What `streaming_behavior` and `now` ask for together.
+    pub fn when_busy(&self) -> Result<Option<StreamingBehavior>> {
+        match (self.now, self.streaming_behavior) {
+            (Some(true), Some(StreamingBehavior::FollowUp)) => {
+                Err(Error::new(ErrorCode::InvalidInput, "a follow-up waits for all other work, so it cannot be `now`"))
+            }
+            (Some(true), _) => Ok(Some(StreamingBehavior::Now)),
+            (_, behavior) => Ok(behavior),
+        }
+    }
+
+    /// The message alone, without what says when it is to enter.
     pub fn into_input(self) -> Input {
         Input {
             text: self.message,
@@ -184,6 +230,8 @@ mod tests {
             json!({"type": "steer", "message": "Stop", "messageId": "m1"}),
             json!({"type": "run", "input": {"message": "Go"}, "output": {"schema": {"type": "integer"}, "retries": 1}}),
             json!({"type": "abort", "queued": "keep"}),
+            json!({"type": "resolve_call", "toolCallId": "c1", "answer": {"result": null}}),
+            json!({"type": "set_budget", "budget": null}),
             json!({"type": "get_snapshot"}),
         ];
         for record in records {
@@ -196,6 +244,7 @@ mod tests {
     fn a_refusal_names_the_operation_or_the_field() {
         let refusal = |record| Operation::from_json(record).unwrap_err();
         assert_eq!(refusal(json!({"type": "dance"})).code, ErrorCode::UnknownCommand);
+        assert!(refusal(json!({"type": "set_budget", "tokens": 5})).message.contains("missing field `budget`"));
         let wrong = refusal(json!({"type": "run", "input": {"message": 3}}));
         assert_eq!(wrong.code, ErrorCode::InvalidInput);
         assert!(wrong.message.starts_with("run.input.message: "), "{wrong}");

@@ -40,11 +40,21 @@ struct Writer {
 impl Session {
     /// Every event from this call on.
     pub fn events(&self) -> Result<EventStream> {
+        self.stream_events(false)
+    }
+
+    /// As [`Self::events`], starting with a `snapshot` event.
+    pub fn events_with_snapshot(&self) -> Result<EventStream> {
+        self.stream_events(true)
+    }
+
+    pub(crate) fn stream_events(&self, snapshot: bool) -> Result<EventStream> {
         let buffer = Arc::<Buffer>::default();
         let limit = self.read(|state| state.machine.policy.limits.event_buffer_bytes);
         let writer = Writer { buffer: buffer.clone(), limit };
         let push = Box::new(move |event: &Arc<Event>, bytes, _: Option<&Origin>| writer.push(event, bytes));
-        let subscription = self.add_tap(Tap { push, lane: buffer.clone(), pace: Pace::Free }, false, Arc::default())?;
+        let subscription =
+            self.add_tap(Tap { push, lane: buffer.clone(), pace: Pace::Free }, snapshot, Arc::default())?;
         Ok(EventStream { buffer, subscription: Some(subscription) })
     }
 }

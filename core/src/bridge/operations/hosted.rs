@@ -62,7 +62,9 @@ pub enum OnSession {
         options: Value,
     },
     /// → the target of an event stream.
-    Events {},
+    Events {
+        snapshot: Option<bool>,
+    },
 }
 
 impl OnSession {
@@ -86,7 +88,7 @@ impl Bridge {
         Ok(match operation {
             OnSession::Run { input, output } => {
                 let output = output.map(|output| self.output(output)).transpose()?;
-                let options = PromptOptions { streaming_behavior: input.streaming_behavior, output };
+                let options = PromptOptions { streaming_behavior: input.when_busy()?, output };
                 Reply::run(session.prompt_with(Input { origin: caller_origin(), ..input.into_input() }, options))?
             }
             OnSession::Close {} => Reply::after(session.close().map(Ok))?,
@@ -115,8 +117,9 @@ impl Bridge {
                 let fork = session.fork_with(message_id.as_deref(), self.fork_options(options)?)?;
                 Reply::now(self.objects.add(Object::Session(fork)))
             }
-            OnSession::Events {} => {
-                Reply::now(self.objects.add(Object::Events(Arc::new(Mutex::new(session.events()?)))))
+            OnSession::Events { snapshot } => {
+                let events = session.stream_events(snapshot == Some(true))?;
+                Reply::now(self.objects.add(Object::Events(Arc::new(Mutex::new(events)))))
             }
         })
     }

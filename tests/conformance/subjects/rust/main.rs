@@ -86,6 +86,7 @@ fn execute(command: Operation, session: &Session) -> midrun::Result<Reply> {
         Operation::Prompt(input) => {
             session.submit(input.clone().into_input(), input.streaming_behavior).map(disposition)
         }
+        Operation::Steer(input) if input.now == Some(true) => session.steer_now(input.into_input()).map(disposition),
         Operation::Steer(input) => session.steer(input.into_input()).map(disposition),
         Operation::FollowUp(input) => session.follow_up(input.into_input()).map(disposition),
         Operation::Abort { queued } => Reply::after(session.abort_with(queued.unwrap_or_default()).map(Ok)),
