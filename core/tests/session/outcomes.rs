@@ -161,3 +161,44 @@ fn an_outcome_can_be_awaited_without_tokio() {
     };
     assert_eq!(outcome.unwrap().text, "plain");
 }
+
+#[tokio::test]
+async fn a_prompt_keeps_its_answer_and_its_context_when_the_one_behind_it_fails() {
+    let seen = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let rig = Rig::new([work("a"), say("for a"), work("now"), ScriptedReply::failure(401, "bad key")]);
+    let log = seen.clone();
+    let gate = move |_, context: midrun::Context| {
+        log.lock().push(*context.origin().unwrap().get::<&str>().unwrap());
+        ok(midrun::ToolCallVerdict::default())
+    };
+    rig.session.on_tool_call(gate).unwrap();
+    let of = |tenant: &'static str| rig.session.with_origin(Some(midrun::Origin::new(tenant)));
+    let (first, second) = (of("a").prompt("A"), of("b").prompt_with("B", queued(StreamingBehavior::FollowUp)));
+    rig.gates.open("a");
+    assert_eq!((&*first.await.unwrap().text, second.await.unwrap_err().code), ("for a", ErrorCode::Authentication));
+    assert_eq!(*seen.lock(), ["a", "b"]);
+}
+
+#[tokio::test]
+async fn a_prompt_that_its_caller_cancelled_before_delivery_is_accepted_anew() {
+    let rig = Rig::new([work("a"), say("one"), say("two")]);
+    rig.session.submit("first", None).unwrap();
+    let send =
+        || rig.session.prompt_with(midrun::Input::from("second").with_id("m"), queued(StreamingBehavior::FollowUp));
+    send().canceller().cancel().unwrap();
+    let again = send();
+    rig.gates.open("a");
+    assert!(again.await.is_ok_and(|outcome| outcome.text == "two" && !outcome.duplicate));
+}
+
+#[tokio::test]
+async fn an_idle_submit_enters_behind_the_steers_that_are_queued() {
+    let rig = Rig::new([say("one"), say("two")]);
+    rig.session.steer("older").unwrap();
+    let outcome = rig.session.prompt_with("newer", queued(StreamingBehavior::Steer)).await.unwrap();
+    assert_eq!(
+        (outcome.disposition, texts(&outcome.messages)),
+        (Disposition::Started, vec!["newer".into(), "two".into()])
+    );
+    assert_eq!(rig.requests()[1], "older | one | newer");
+}

@@ -61,3 +61,11 @@ async fn a_steer_voids_the_answer_that_came_before_it() {
     rig.gates.open("a");
     assert_eq!(run.await.unwrap().output, Some(json!({"size": 2})));
 }
+
+#[tokio::test]
+async fn resume_still_asks_for_the_output_and_a_later_prompt_does_not() {
+    let rig = Rig::new([ScriptedReply::failure(401, "bad key"), hand_in(json!({"size": 1})), say("plain")]);
+    rig.session.prompt_with("go", expecting(OutputSpec::of::<Tree>().unwrap())).await.unwrap_err();
+    assert_eq!(rig.session.resume().await.unwrap().output, Some(json!({"size": 1})));
+    assert_eq!(rig.session.prompt("next").await.unwrap().output, None);
+}

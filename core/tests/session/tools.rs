@@ -82,3 +82,12 @@ fn a_bad_tool_is_refused_with_the_reason() {
     let rig = Rig::new([]);
     assert!(rig.session.add_tool(rig.gates.tool()).unwrap_err().message.contains("two tools"));
 }
+
+#[tokio::test]
+async fn a_password_in_what_a_tool_throws_is_redacted() {
+    let fails = |_: Value, _| async { Err::<(), _>("cannot reach postgres://app:made-up@db.invalid/shop") };
+    let tool = Tool::with_schema("query", "", json!({}), fails).unwrap();
+    let rig = Rig::with([ScriptedReply::call("query", json!({})), say("down")], |options| options.tools = vec![tool]);
+    rig.session.prompt("go").await.unwrap();
+    assert_eq!(results(&rig.session), ["cannot reach postgres://app:[redacted]@db.invalid/shop"]);
+}

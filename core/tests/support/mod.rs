@@ -129,3 +129,40 @@ pub fn texts(messages: &[Arc<Message>]) -> Vec<String> {
     let calls = |message: &Message| "[]".repeat(message.as_assistant().map_or(0, |reply| reply.calls().count()));
     messages.iter().map(|message| message.text() + &calls(message)).collect()
 }
+
+/// The id of the call of `work` with that name.
+pub fn call_id(session: &Session, name: &str) -> String {
+    let messages = session.messages();
+    let mut calls = messages.iter().rev().filter_map(|message| message.as_assistant()).flat_map(|reply| reply.calls());
+    calls.find(|call| call.arguments.get("name").is_some_and(|own| own == name)).unwrap().id.clone()
+}
+
+/// The texts of the transcript's tool results.
+pub fn results(session: &Session) -> Vec<String> {
+    session
+        .messages()
+        .iter()
+        .filter(|message| matches!(***message, Message::ToolResult(_)))
+        .map(|result| result.text())
+        .collect()
+}
+
+/// A session file in a folder of its own.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self) -> Option<std::path::PathBuf> {
+        Some(self.0.path().join("session.jsonl"))
+    }
+
+    /// The file as a killed process would leave it now.
+    pub fn after_a_crash(&self) -> Self {
+        let copy = Self::new();
+        std::fs::copy(self.path().unwrap(), copy.path().unwrap()).unwrap();
+        copy
+    }
+}
