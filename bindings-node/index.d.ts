@@ -4,8 +4,8 @@ import type { Content, ErrorCode, Event } from "./types/wire.js";
 
 export type * from "./types/functions.js";
 // Names that are exported one by one hide the wire's own, which know nothing of functions and signals.
-export type { Endpoint, ModelDelta } from "./types/functions.js";
-export type { Outcome, SessionOptions } from "./types/session.js";
+export type { BeforeRequestAnswer, BoundaryEvent, Endpoint, ModelDelta } from "./types/functions.js";
+export type { CallAnswer, Outcome, Rewound, SessionOptions } from "./types/session.js";
 export * from "./types/session.js";
 export type { AgentType, SpawnOptions, SupervisorOptions } from "./types/supervisor.js";
 export * from "./types/supervisor.js";
@@ -27,3 +27,10 @@ export declare function tool<S extends Schema>(definition: Tool<S>): Tool<S>;
 
 /** An image block for a message's `images` or a tool's result. */
 export declare function image(bytes: Uint8Array, mimeType: string): Extract<Content, { type: "image" }>;
+
+/** A document block, such as a PDF, for a message's `documents` or a tool's result. */
+export declare function document(
+  bytes: Uint8Array,
+  mimeType: string,
+  name?: string,
+): Extract<Content, { type: "document" }>;

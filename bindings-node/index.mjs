@@ -1,1 +1,1 @@
-export { image, MidrunError, ScriptedModel, Session, Supervisor, textDelta, tool } from "./index.js";
+export { document, image, MidrunError, ScriptedModel, Session, Supervisor, textDelta, tool } from "./index.js";

@@ -135,8 +135,7 @@ class Bridge {
     const { request } = item;
     if (!this.#native.begin(request)) return;
     const entry = this.#entries.get(item.callback);
-    // A handler that was removed while its request was on the way has no opinion.
-    if (!entry) return this.#native.reply(request, true, "null");
+    if (!entry) return this.#native.reply(request, false, "its function has been released");
     const { origin } = this.#entries.get(item.origin ?? 0) ?? entry;
     const invocation = new Invocation(this.#native, item, [origin, entry.origin], () =>
       this.#invocations.delete(request),

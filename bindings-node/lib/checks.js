@@ -1,7 +1,7 @@
 // Checks of what only JavaScript can see in an argument. The core checks all else.
 
 const { MidrunError, messageOf } = require("./errors.js");
-const { fieldsOf } = require("./json.js");
+const { fieldsOf, tagOf } = require("./json.js");
 
 /**
  * @param {unknown} value
@@ -10,6 +10,18 @@ const { fieldsOf } = require("./json.js");
  */
 function checkFunction(value, what) {
   if (typeof value !== "function") throw new MidrunError("invalid_options", `${what} must be a function`);
+}
+
+/**
+ * For a function that is called for its answer or its effect, where a generator's body would never run.
+ * @param {unknown} value
+ * @param {string} what
+ * @returns {asserts value is Function}
+ */
+function checkHandler(value, what) {
+  checkFunction(value, what);
+  if (tagOf(value).endsWith("GeneratorFunction"))
+    throw new MidrunError("invalid_options", `${what} cannot be a generator`);
 }
 
 /** @param {AbortSignal | undefined} signal */
@@ -52,4 +64,4 @@ function readOnly(options, names) {
   return fields;
 }
 
-module.exports = { checkFunction, checkSignal, readOnly, readOptions };
+module.exports = { checkFunction, checkHandler, checkSignal, readOnly, readOptions };

@@ -1,5 +1,6 @@
 /** @import { Event } from "../index.js" */
-/** @import { Handle } from "./handle.js" */
+/** @import { Handle, Operation } from "./handle.js" */
+const { checkSignal } = require("./checks.js");
 
 /**
  * Not an async generator, whose `return()` would wait behind a pending `next()` and do nothing before the first.
@@ -7,16 +8,24 @@
  */
 class EventStream {
   #handle;
+  #signal;
   /** @type {Event[]} Last to first. */
   #batch = [];
   /** @type {Promise<unknown> | undefined} Shared, so that concurrent reads are served in order. */
   #readable;
   #ended = false;
 
-  /** @param {Handle} handle */
-  constructor(handle) {
-    this.#handle = handle;
-    handle.releaseAfter(this);
+  /**
+   * @param {Handle} source
+   * @param {Operation} operation Opens the stream.
+   * @param {AbortSignal | undefined} signal Ends it.
+   */
+  constructor(source, operation, signal) {
+    checkSignal(signal);
+    this.#handle = source.open(operation);
+    this.#handle.releaseAfter(this);
+    this.#signal = signal;
+    signal?.addEventListener("abort", this.#end);
   }
 
   [Symbol.asyncIterator]() {
@@ -57,12 +66,13 @@ class EventStream {
     }
   }
 
-  #end() {
+  #end = () => {
+    this.#signal?.removeEventListener("abort", this.#end);
     this.#ended = true;
     this.#batch = [];
     this.#handle.release();
     this.#handle.bridge.endWait(this.#handle.target);
-  }
+  };
 }
 
 module.exports = { EventStream };

@@ -11,13 +11,18 @@ const { Origin } = require("./origin.js");
 /**
  * An operation that holds functions is built by a function, which `lend` turns each of them into a number for.
  * @typedef {(run: HostFunction) => number} Lend
+ * @typedef {{ bridge: WeakRef<Bridge>, target: number, mayBeWorking: boolean }} Held
  * @typedef {Call | ((lend: Lend) => Call)} Operation
  */
 
 /** The bridge is held weakly, as its functions may hold the very object that is watched. */
-const collected = new FinalizationRegistry((/** @type {{ bridge: WeakRef<Bridge>, target: number }} */ held) =>
-  held.bridge.deref()?.call(ROOT, encode({ type: "release", target: held.target })),
-);
+const collected = new FinalizationRegistry(async (/** @type {Held} */ { bridge: weak, target, mayBeWorking }) => {
+  const bridge = weak.deref();
+  const handle = bridge && new Handle(bridge, target);
+  // Releasing a session stops it, and work goes on even if nobody holds its session.
+  if (mayBeWorking) await handle?.wait({ type: "settled" }).catch(() => {});
+  handle?.release();
+});
 
 /** @type {WeakMap<object, Handle>} Those of the objects that can be given as an option. */
 const handles = new WeakMap();
@@ -39,10 +44,18 @@ class Handle {
    * @param {Bridge} bridge
    * @param {Operation} operation
    */
-  static open(bridge, operation) {
-    const handle = new Handle(bridge, ROOT);
+  static open(bridge, operation, parent = ROOT) {
+    const handle = new Handle(bridge, parent);
     handle.target = handle.call(operation);
     return handle;
+  }
+
+  /**
+   * Opens something that belongs to this, and shares its bridge.
+   * @param {Operation} operation
+   */
+  open(operation) {
+    return Handle.open(this.bridge, operation, this.target);
   }
 
   /**
@@ -97,8 +110,24 @@ class Handle {
       callback = lend(run);
       return operation(callback);
     });
+    // The function stays in the table until the core releases it: a fork may have inherited it.
+    return () => void this.#callRoot({ type: "unsubscribe", callback });
+  }
+
+  /**
+   * As `register`. Once it is ended the listener is not called again, even with events that are on their way.
+   * @param {(event: Json) => unknown} listener
+   * @param {{ wait?: boolean | undefined, snapshot?: boolean | undefined }} [options]
+   */
+  subscribe(listener, options) {
+    let isEnded = false;
+    const end = this.register(
+      (event) => (isEnded ? undefined : listener(event)),
+      (callback) => ({ ...options, type: "subscribe", callback }),
+    );
     return () => {
-      if (this.bridge.forget(callback)) this.#callRoot({ type: "unsubscribe", callback });
+      isEnded = true;
+      end();
     };
   }
 
@@ -113,8 +142,8 @@ class Handle {
    * For a target that shares its bridge, and so does not go when the bridge does.
    * @param {object} holder
    */
-  releaseAfter(holder) {
-    collected.register(holder, { bridge: new WeakRef(this.bridge), target: this.target });
+  releaseAfter(holder, { mayBeWorking = false } = {}) {
+    collected.register(holder, { bridge: new WeakRef(this.bridge), target: this.target, mayBeWorking });
   }
 
   /** @param {Call} call */
@@ -139,12 +168,7 @@ class Handle {
     try {
       const call = typeof operation === "function" ? operation(lend) : operation;
       const json = encode(origin ? { ...call, origin: lent[0] } : call);
-      const envelope = this.#checked(this.bridge.call(this.target, json), origin);
-      // The core names no origin for a run's work yet.
-      if (origin && /^(prompt|run|resume|send_message|request|compact)$/.test(call.type)) {
-        if (envelope.value?.disposition !== "queued") this.#origin.context = origin.context;
-      }
-      return envelope;
+      return this.#checked(this.bridge.call(this.target, json), origin);
     } catch (error) {
       for (const number of lent) this.bridge.forget(number);
       throw error;

@@ -1,24 +1,29 @@
 // Adapts handlers, commands and awaited listeners to what the core expects of a function.
 
 /** @import { HostFunction } from "./bridge.js" */
+/** @import { Lend } from "./handle.js" */
 /** @import { Hook } from "../index.js" */
 const { inspect } = require("node:util");
-const { checkFunction } = require("./checks.js");
+const { checkHandler } = require("./checks.js");
 const { isThenable, report, reportRejection } = require("./errors.js");
-const { isPlain } = require("./json.js");
+const { fieldsOf, isPlain } = require("./json.js");
+const { describeModel } = require("./models.js");
 
 /**
  * @param {Hook} hook
  * @param {Function} handler
+ * @param {Lend} lend
  * @returns {HostFunction}
  */
-function hookFunction(hook, handler) {
-  checkFunction(handler, "a handler");
+function hookFunction(hook, handler, lend) {
+  checkHandler(handler, "a handler");
   switch (hook) {
     case "input":
       return (event) => synchronous(handler(event));
     case "tool_call":
       return async (event, invocation) => verdict(await handler(event, invocation.callContext()));
+    case "before_request":
+      return requestShaper(handler, lend);
     case "session_start":
     case "session_shutdown":
       return async (event, invocation) => void (await handler(event, invocation.callContext()));
@@ -36,6 +41,24 @@ function verdict(answer) {
   throw new TypeError(`a verdict must be a plain object such as {block: true}, not ${inspect(answer, { depth: -1 })}`);
 }
 
+/**
+ * Its answer may have a model of any kind.
+ * @param {Function} handler
+ * @param {Lend} lend
+ * @returns {HostFunction}
+ */
+function requestShaper(handler, lend) {
+  /** The core finds a script by its number, so it must not be collected before the answer is read. */
+  const kept = { model: undefined };
+  return async (event, invocation) => {
+    const answer = await handler(event, invocation.callContext());
+    if (typeof answer !== "object" || answer === null || Array.isArray(answer)) return answer;
+    const fields = fieldsOf(answer, "the answer");
+    kept.model = fields.model;
+    return { ...fields, model: describeModel(kept.model, lend) };
+  };
+}
+
 /** @param {unknown} answer */
 function synchronous(answer) {
   if (!isThenable(answer)) return answer;
@@ -48,13 +71,13 @@ function synchronous(answer) {
  * @returns {HostFunction}
  */
 function commandFunction(handler) {
-  checkFunction(handler, "a command's handler");
+  checkHandler(handler, "a command's handler");
   return (args) => reportRejection(handler(args));
 }
 
 /**
  * @param {Function} listener
- * @returns {HostFunction}
+ * @returns {(event: unknown) => Promise<void>}
  */
 function awaitedListener(listener) {
   return async (event) => {

@@ -11,3 +11,8 @@ exports.tool = (definition) => definition;
 
 /** @type {typeof api.image} */
 exports.image = (bytes, mimeType) => ({ type: "image", data: Buffer.from(bytes).toString("base64"), mimeType });
+
+/** @type {typeof api.document} */
+exports.document = (bytes, mimeType, name) => {
+  return { type: "document", data: Buffer.from(bytes).toString("base64"), mimeType, ...(name && { name }) };
+};

@@ -5,6 +5,7 @@ if (typeof __dirname === "undefined") {
   throw new Error("midrun loads a native addon, and cannot be bundled: mark midrun as external in your bundler.");
 }
 
+exports.document = require("./helpers.js").document;
 exports.image = require("./helpers.js").image;
 exports.MidrunError = require("./errors.js").MidrunError;
 exports.ScriptedModel = require("./models.js").ScriptedModel;

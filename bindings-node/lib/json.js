@@ -63,6 +63,7 @@ function write(given, path, depth, strict) {
     return JSON.stringify(require("node:url").fileURLToPath(given));
   }
   const value = typeof given === "object" && typeof given?.toJSON === "function" ? given.toJSON() : given;
+  if (value instanceof String) return JSON.stringify(value);
   if (typeof value === "bigint") return String(value);
   if (typeof value === "function" || typeof value === "symbol")
     throw new TypeError(`${path} cannot be a ${typeof value}`);

@@ -8,11 +8,16 @@ const { describeTool } = require("./tools.js");
 
 /**
  * For a session, a supervisor or an agent type.
- * @param {{ model?: api.Model | undefined, tools?: readonly api.Tool[] | undefined }} options
+ * @param {Pick<api.SessionOptions, "model" | "fallbackModels" | "tools">} options
  * @param {Lend} lend
  */
-function describeOptions({ model, tools, ...plain }, lend) {
-  return { ...plain, model: describeModel(model, lend), tools: describeEach(tools, "tools", describeTool, lend) };
+function describeOptions({ model, fallbackModels, tools, ...plain }, lend) {
+  return {
+    ...plain,
+    model: describeModel(model, lend),
+    fallbackModels: describeEach(fallbackModels, "fallbackModels", describeModel, lend),
+    tools: describeEach(tools, "tools", describeTool, lend),
+  };
 }
 
 /**

@@ -2,13 +2,14 @@
 
 /** @import * as api from "../index.js" */
 const { Bridge } = require("./bridge.js");
-const { checkFunction, readOnly, readOptions } = require("./checks.js");
+const { checkHandler, readOnly, readOptions } = require("./checks.js");
 const { asyncDispose } = require("./dispose.js");
 const { ownEnvironment } = require("./environment.js");
 const { MidrunError } = require("./errors.js");
 const { EventStream } = require("./event-stream.js");
 const { Handle, handles } = require("./handle.js");
 const { awaitedListener, commandFunction, hookFunction } = require("./handlers.js");
+const { callAnswer, followUpInput, promptInput, steerInput, withdrawn } = require("./inputs.js");
 const { describeModel } = require("./models.js");
 const { describeOptions } = require("./options.js");
 const { Outputs } = require("./schemas.js");
@@ -39,7 +40,12 @@ class Session {
     return this.#handle.call({ type: "get_queue" });
   }
 
-  /** @returns {api.Usage} */
+  /** @returns {api.PendingCall[]} */
+  get pendingCalls() {
+    return this.#handle.call({ type: "get_pending_calls" }).pendingCalls;
+  }
+
+  /** @returns {api.TotalUsage} */
   get usage() {
     return this.#handle.call({ type: "get_usage" });
   }
@@ -61,14 +67,13 @@ class Session {
 
   /** @type {api.Session["submit"]} */
   submit(text, options) {
-    const input = userInput(text, typeof options === "string" ? { streamingBehavior: options } : options);
-    return this.#handle.start({ type: "prompt", ...input }).disposition;
+    return this.#handle.start({ type: "prompt", ...promptInput(text, options) }).disposition;
   }
 
   /** @type {api.Session["prompt"]} */
   async prompt(text, options) {
     const { signal, output, outputRetries, ...rest } = readOptions(options);
-    const input = userInput(text, rest);
+    const input = promptInput(text, rest);
     const outcome = await this.#handle.wait(
       (lend) => ({ type: "run", input, output: this.#outputs.describe(output, outputRetries, lend) }),
       signal,
@@ -78,12 +83,12 @@ class Session {
 
   /** @type {api.Session["steer"]} */
   steer(text, options) {
-    return this.#handle.start({ type: "steer", ...userInput(text, options) }).disposition;
+    return this.#handle.start({ type: "steer", ...steerInput(text, options) }).disposition;
   }
 
   /** @type {api.Session["followUp"]} */
   followUp(text, options) {
-    return this.#handle.start({ type: "follow_up", ...userInput(text, options) }).disposition;
+    return this.#handle.start({ type: "follow_up", ...followUpInput(text, options) }).disposition;
   }
 
   /** @type {api.Session["sendMessage"]} */
@@ -94,6 +99,18 @@ class Session {
   /** @type {api.Session["resume"]} */
   async resume(options) {
     return this.#outputs.transform(await this.#handle.wait({ type: "resume" }, readOnly(options, ["signal"]).signal));
+  }
+
+  /** @type {api.Session["resolveCall"]} */
+  async resolveCall(toolCallId, answer, options) {
+    const { signal } = readOnly(options, ["signal"]);
+    const outcome = await this.#handle.wait({ type: "resolve_call", toolCallId, answer: callAnswer(answer) }, signal);
+    return this.#outputs.transform(outcome);
+  }
+
+  /** @type {api.Session["stopCall"]} */
+  stopCall(toolCallId) {
+    this.#handle.call({ type: "stop_call", toolCallId });
   }
 
   /** @type {api.Session["clearQueue"]} */
@@ -108,12 +125,12 @@ class Session {
 
   /** @type {api.Session["moveQueued"]} */
   moveQueued(messageId, queue, index) {
-    this.#handle.call({ type: "move_queued", messageId, queue, index });
+    this.#handle.start({ type: "move_queued", messageId, queue, index });
   }
 
   /** @type {api.Session["withdrawQueued"]} */
   withdrawQueued(messageId) {
-    return this.#handle.call({ type: "withdraw_queued", messageId }).text;
+    return withdrawn(this.#handle.call({ type: "withdraw_queued", messageId }));
   }
 
   /** @type {api.Session["abort"]} */
@@ -129,6 +146,22 @@ class Session {
   /** @type {api.Session["compact"]} */
   compact(customInstructions) {
     return this.#handle.wait({ type: "compact", customInstructions });
+  }
+
+  /** @type {api.Session["rewind"]} */
+  rewind(messageId) {
+    return this.#handle.call({ type: "rewind", messageId });
+  }
+
+  /** @type {api.Session["fork"]} */
+  fork(options) {
+    const { messageId, ...rest } = readOptions(options);
+    const fork = this.#handle.open((lend) => ({
+      type: "fork_session",
+      messageId,
+      options: describeOptions(rest, lend),
+    }));
+    return forked(fork);
   }
 
   /** @type {api.Session["newSession"]} */
@@ -173,6 +206,21 @@ class Session {
     this.#handle.call({ type: "set_thinking_level", level });
   }
 
+  /** @type {api.Session["setSystemPrompt"]} */
+  setSystemPrompt(systemPrompt) {
+    this.#handle.call({ type: "set_system_prompt", systemPrompt });
+  }
+
+  /** @type {api.Session["setBudget"]} */
+  setBudget(budget) {
+    this.#handle.call({ type: "set_budget", budget });
+  }
+
+  /** @type {api.Session["removeTool"]} */
+  removeTool(name) {
+    this.#handle.call({ type: "remove_tool", name });
+  }
+
   /** @param {api.Tool} tool */
   addTool(tool) {
     this.#handle.call((lend) => ({ type: "add_tool", tool: describeTool(tool, lend) }));
@@ -180,7 +228,11 @@ class Session {
 
   /** @type {api.Session["on"]} */
   on(hook, handler) {
-    return this.#handle.register(hookFunction(hook, handler), (callback) => ({ type: "on", hook, callback }));
+    return this.#handle.register(hookFunction(hook, handler, this.#handle.lend), (callback) => ({
+      type: "on",
+      hook,
+      callback,
+    }));
   }
 
   /** @type {api.Session["registerCommand"]} */
@@ -191,21 +243,36 @@ class Session {
 
   /** @type {api.Session["subscribe"]} */
   subscribe(listener, options) {
-    checkFunction(listener, "a listener");
+    checkHandler(listener, "a listener");
     const { wait, snapshot } = readOnly(options, ["wait", "snapshot"]);
-    const run = wait ? awaitedListener(listener) : listener;
-    return this.#handle.register(run, (callback) => ({ type: "subscribe", wait, snapshot, callback }));
+    return this.#handle.subscribe(wait ? awaitedListener(listener) : listener, { wait, snapshot });
   }
 
   /** @type {api.Session["events"]} */
-  events() {
-    return new EventStream(new Handle(this.#handle.bridge, this.#handle.call({ type: "events" })));
+  events(options) {
+    const { snapshot, signal } = readOnly(options, ["snapshot", "signal"]);
+    return new EventStream(this.#handle, { type: "events", snapshot }, signal);
+  }
+
+  /** @type {api.Session["snapshot"]} */
+  snapshot() {
+    return this.#handle.call({ type: "get_snapshot" });
   }
 
   /** @type {api.Session["request"]} */
   request(command) {
     return this.#handle.wait({ type: "request", command });
   }
+}
+
+/**
+ * Outside the class, which the bundler would rename if it named itself.
+ * @param {Handle} handle
+ */
+function forked(handle) {
+  const session = new Session(handle);
+  handle.releaseAfter(session, { mayBeWorking: true });
+  return session;
 }
 
 /** @param {api.SessionOptions} options */
@@ -218,15 +285,6 @@ function open(options) {
     options: { env: ownEnvironment(), ...describeOptions(rest, lend) },
     supervisor: shared?.target,
   }));
-}
-
-/**
- * @param {string} message
- * @param {api.SubmitOptions | undefined} options
- */
-function userInput(message, options) {
-  const fields = readOnly(options, ["images", "documents", "messageId", "streamingBehavior"]);
-  return /** @type {api.UserInput} */ ({ message, ...fields });
 }
 
 module.exports = { Session };

@@ -23,9 +23,8 @@ class SignalTies {
     this.#drop(agent.id);
     if (!signal) return;
     // Waiting for the result would tell the end too, but would count as reading it.
-    this.#stopWatching ??= this.#supervisor.register(
+    this.#stopWatching ??= this.#supervisor.subscribe(
       ({ type, record }) => type === "status" && this.dropIfEnded(record.id),
-      (callback) => ({ type: "subscribe", callback }),
     );
     const stop = () => agent.abort();
     signal.addEventListener("abort", stop);

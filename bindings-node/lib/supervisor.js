@@ -4,7 +4,7 @@
 /** @import { Lend } from "./handle.js" */
 const { Agent } = require("./agent.js");
 const { Bridge } = require("./bridge.js");
-const { checkFunction, checkSignal, readOptions } = require("./checks.js");
+const { checkHandler, checkSignal, readOptions } = require("./checks.js");
 const { asyncDispose } = require("./dispose.js");
 const { ownEnvironment } = require("./environment.js");
 const { Handle, handles } = require("./handle.js");
@@ -57,8 +57,8 @@ class Supervisor {
 
   /** @type {api.Supervisor["subscribe"]} */
   subscribe(listener) {
-    checkFunction(listener, "a listener");
-    return this.#handle.register(listener, (callback) => ({ type: "subscribe", callback }));
+    checkHandler(listener, "a listener");
+    return this.#handle.subscribe(listener);
   }
 
   /** @type {api.Supervisor["close"]} */
@@ -87,7 +87,7 @@ function describeWithSetup(options, what, bridge, lend) {
   const { setup, ...rest } = readOptions(options, what);
   const described = describeOptions(rest, lend);
   if (setup == null) return described;
-  checkFunction(setup, "setup");
+  checkHandler(setup, "setup");
   const callback = lend(async ({ target, record }) => {
     const handle = new Handle(bridge, target);
     const session = new Session(handle);

@@ -42,6 +42,7 @@ test("bad arguments name their cause, and change nothing", async (t) => {
   assert.throws(() => session.steer(42), { code: "invalid_input", message: /string/ });
   assert.throws(() => session.steer(42n), { code: "invalid_input", message: /string/ });
   assert.throws(() => session.on("turn_ended", () => {}), { code: "invalid_input", message: /turn_ended/ });
+  assert.throws(() => session.subscribe(function* () {}), { code: "invalid_options", message: /generator/ });
   assert.throws(() => session.subscribe(), { code: "invalid_options", message: /listener/ });
   assert.deepEqual([session.messages, session.queue.steering], [[], []]);
 });

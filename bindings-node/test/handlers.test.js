@@ -3,6 +3,7 @@ const { once } = require("node:events");
 const { test } = require("node:test");
 const { setImmediate: nextTurn } = require("node:timers/promises");
 const { inspect } = require("node:util");
+const { z } = require("zod");
 const { call, deferred, nextEvent, results, scripted, textOf } = require("./support.js");
 
 const tools = [{ name: "it", execute: () => "secret" }];
@@ -53,9 +54,34 @@ test("only no answer, or a plain verdict that allows it, lets a call run", async
   };
   for (const answer of [undefined, null, {}, { block: false }]) assert.equal(await runsAfter(answer), true);
   const odd = [new Map(), new Set(), new Verdict(), new Error("no"), () => {}, Symbol("no"), Number.NaN];
-  for (const answer of [...odd, { block: () => true }, { block: Promise.resolve(true) }, { block: Number.NaN }]) {
+  for (const answer of [
+    false,
+    true,
+    "deny",
+    [],
+    ...odd,
+    { block: () => true },
+    { block: Promise.resolve(true) },
+    { block: Number.NaN },
+  ]) {
     assert.equal(await runsAfter(answer), false, inspect(answer));
   }
+});
+
+test("a gate sees what the schema makes of the arguments, and the tool gets just that", async (t) => {
+  let made = 0;
+  const parameters = z.object({
+    table: z.string().trim(),
+    day: z.string().transform((text) => new Date(text)),
+    serial: z.number().default(() => ++made),
+  });
+  const [seen, got] = [[], []];
+  const replies = [call("it", { table: " a ", day: "1970-01-01" }), "ok"];
+  const { session } = scripted(t, replies, { tools: [{ name: "it", parameters, execute: (args) => got.push(args) }] });
+  session.on("tool_call", ({ input }) => void seen.push(input));
+  await session.prompt("go");
+  assert.deepEqual(seen, [{ table: "a", day: "1970-01-01T00:00:00.000Z", serial: made }]);
+  assert.deepEqual(got, [{ ...seen[0], day: new Date(0) }]);
 });
 
 test("an abort ends the wait for an approval", async (t) => {

@@ -1,7 +1,7 @@
 const assert = require("node:assert/strict");
 const { AsyncLocalStorage } = require("node:async_hooks");
 const { test } = require("node:test");
-const { image } = require("midrun");
+const { image, Supervisor } = require("midrun");
 const { z } = require("zod");
 const { call, deferred, gate, nextEvent, results, scripted, serve, textOf, userTexts } = require("./support.js");
 
@@ -261,6 +261,30 @@ test("tools, handlers and listeners see the async context of the call that start
     await session.settled();
     assert.deepEqual(seen.splice(0), [name, name, name]);
   }
+});
+
+test("a queued prompt, and a child, run in the context of their own caller", async (t) => {
+  const tenant = new AsyncLocalStorage();
+  const seen = [];
+  const tools = [{ name: "it", execute: () => void seen.push(tenant.getStore()) }];
+  const agents = {
+    a: { tools, model: (request) => (results(request).length ? ["ok"] : [{ type: "toolCall", name: "it" }]) },
+  };
+  const supervisor = tenant.run("start-up", () => new Supervisor({ agents }));
+  t.after(() => supervisor.close());
+  const replies = [call("it"), "ok", call("Agent", { subagent_type: "a", prompt: "go" }), call("it"), "ok"];
+  const { session } = scripted(t, replies, { tools, supervisor });
+  await Promise.all(
+    ["a", "b"].map((name) => tenant.run(name, () => session.prompt("go", { streamingBehavior: "followUp" }))),
+  );
+  await tenant.run("c", () => supervisor.spawn("a", "go")).result();
+  assert.deepEqual(seen, ["a", "b", "b", "c"]);
+});
+
+test("ten turns of calls that a Standard Schema refuses fail the prompt", async (t) => {
+  const tools = [{ name: "it", parameters: z.object({ a: z.string() }), execute() {} }];
+  const { session } = scripted(t, Array(11).fill(call("it")), { tools });
+  await assert.rejects(session.prompt("go"), { code: "invalid_calls" });
 });
 
 test("structured output is retried until it fits, and transformed once", async (t) => {

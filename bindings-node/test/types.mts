@@ -39,6 +39,8 @@ await using session = new Session({
     { name: "inline", parameters: z.object({ count: z.number() }), execute: ({ count }) => hasType<number>()(count) },
     { name: "plain", parameters: { type: "object" }, execute: ({ anything }) => anything },
     { name: "annotated", parameters: { type: "object" }, execute: (args: { id: number }) => args.id },
+    { name: "gated", parameters, needsApproval: ({ day }) => day.getTime() > 0, *execute() {} },
+    { name: "asked", external: true },
     { name: "bare", execute: (_, { update }) => update("working") },
   ],
 });
@@ -50,6 +52,11 @@ new Session({ ...options, systemPromt: "" });
 
 const typed = await session.prompt("go", { output: z.array(z.number()), signal: AbortSignal.timeout(5) });
 hasType<number[] | undefined>()(typed.output);
+if (typed.stopReason === "stop") hasType<number[]>()(typed.output);
+if (typed.stopReason === "waiting")
+  await session.resolveCall(typed.pendingCalls[0]?.toolCallId ?? "", { approve: true });
+// @ts-expect-error: an answer says what it is
+await session.resolveCall("id", true);
 hasType<unknown>()((await session.prompt("go", { output: { type: "number" } })).output);
 hasType<unknown>()((await session.prompt("go")).output);
 
@@ -61,6 +68,19 @@ session.subscribe((event) => {
 session.on("tool_call", async ({ toolName }) => {
   if (toolName === "migrate") return { block: true };
 });
+session.on("turn_end", ({ message, toolResults }) => {
+  hasType<number>()(message.usage.input);
+  hasType<string | undefined>()(toolResults[0]?.toolName);
+});
+session.on("before_request", ({ turn, tools }) => ({ tools: tools.slice(turn), model: new ScriptedModel([]) }));
+session.on("context", ({ messages }) => ({ messages: messages.slice(-10) }));
+// @ts-expect-error: a verdict is an object
+session.on("tool_call", () => false);
+session.setModel({ provider: "openai", id: "gpt-5", apiKey: async () => "key", headers: new Headers() });
+const { text, ...attachments } = session.rewind("id");
+session.fork({ messageId: "id", budget: { tokens: 5 } }).steer(text, { ...attachments, now: true });
+// @ts-expect-error: no such operation
+await session.request({ type: "stop_cal", toolCallId: "id" });
 // @ts-expect-error: input handlers are synchronous
 session.on("input", async () => ({ action: "handled" }));
 // @ts-expect-error: no such queue

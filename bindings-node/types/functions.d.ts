@@ -1,5 +1,6 @@
 // The functions that a program gives to midrun: tools, handlers and models.
 
+import type { Model } from "./session.js";
 import type * as wire from "./wire.js";
 
 export type Awaitable<T> = T | PromiseLike<T>;
@@ -100,6 +101,19 @@ export interface CustomModel {
 type Handler<Name, Event, Answer> = (event: Event & { type: Name }, context: CallContext) => Awaitable<Answer | void>;
 type Notified<Name> = (event: { type: Name }, context: CallContext) => unknown;
 
+/** What `turn_end` and `agent_before_settle` handlers are given. */
+export interface BoundaryEvent extends Omit<wire.BoundaryEvent, "message" | "toolResults"> {
+  /** The last reply. */
+  message: Extract<wire.Message, { role: "assistant" }>;
+  /** The results of its calls. Empty for `agent_before_settle`. */
+  toolResults: Extract<wire.Message, { role: "toolResult" }>[];
+}
+
+/** Each field that is given applies to this request alone. */
+export interface BeforeRequestAnswer extends Omit<wire.BeforeRequestAnswer, "model"> {
+  model?: Model | undefined;
+}
+
 export interface Handlers {
   /** Synchronous: it runs inside the call that sends the text. */
   input: (event: wire.InputEvent & { type: "input" }) => wire.InputAction | void;
@@ -109,8 +123,10 @@ export interface Handlers {
     wire.ToolResultEvent,
     wire.ToolResultPatch | string | wire.Content | wire.Content[]
   >;
-  turn_end: Handler<"turn_end", wire.BoundaryEvent, wire.BoundaryAnswer>;
-  agent_before_settle: Handler<"agent_before_settle", wire.BoundaryEvent, wire.BoundaryAnswer>;
+  before_request: Handler<"before_request", wire.BeforeRequestEvent, BeforeRequestAnswer>;
+  context: Handler<"context", wire.ContextEvent, wire.ContextAnswer>;
+  turn_end: Handler<"turn_end", BoundaryEvent, wire.BoundaryAnswer>;
+  agent_before_settle: Handler<"agent_before_settle", BoundaryEvent, wire.BoundaryAnswer>;
   session_start: Notified<"session_start">;
   session_shutdown: Notified<"session_shutdown">;
 }

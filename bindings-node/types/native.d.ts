@@ -52,12 +52,14 @@ export type Call =
   | { type: "on"; hook: wire.Hook; callback: number }
   | { type: "register_command"; name: string; description: string | undefined; callback: number }
   | { type: "add_tool"; tool: object }
+  | { type: "fork_session"; messageId: string | undefined; options: object }
+  | { type: "events"; snapshot?: boolean | undefined }
   | { type: "use_model"; model: unknown }
   | { type: "request"; command: wire.Command }
   | { type: "spawn"; agent: string; task: string; options: object }
   | { type: "get_agent"; id: string }
   | { type: "resume"; message: string; foreground: boolean }
-  | { type: "close" | "events" | "read" | "result" | "get_record" | "get_records" | "get_requests" };
+  | { type: "close" | "read" | "result" | "get_record" | "get_records" | "get_requests" };
 
 export interface Done {
   value?: Json;
