@@ -1,0 +1,3 @@
+export { fromLanguageModel } from "./model.mjs";
+export { toUIMessageStreamResponse } from "./response.mjs";
+export { fromTools } from "./tools.mjs";
