@@ -31,6 +31,7 @@ SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "boo
 # Python takes more than JSON can say here. Without a type, the field is left to a subclass in the package.
 FIELD_TYPES = {
     "model": None,
+    "fallbackModels": None,
     "agents": None,
     "messages": "Sequence[Mapping[str, Any]]",
     "Endpoint.apiKey": "str | Callable[[], str | Awaitable[str]] | None",
@@ -42,6 +43,8 @@ ALIASES = {"Paths": "str | PathLike[str] | Sequence[str | PathLike[str]]"}
 HOOKS = {
     "InputEvent": ["input"],
     "ToolCallEvent": ["tool_call"],
+    "BeforeRequestEvent": ["before_request"],
+    "ContextEvent": ["context"],
     "ToolResultEvent": ["tool_result"],
     "BoundaryEvent": ["turn_end", "agent_before_settle"],
 }

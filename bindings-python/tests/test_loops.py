@@ -73,7 +73,7 @@ async def test_a_queued_prompt_has_its_own_callers_context():
 
 
 async def test_a_callers_context_is_let_go_of():
-    session = scripted(*["ok"] * 20)
+    session = midrun.Session(lambda _: "ok")
     for _ in range(20):
         session.steer("more")
         await session.prompt("go")

@@ -166,10 +166,10 @@ async def test_a_session_file_has_one_opener_and_keeps_the_queue(tmp_path):
         assert (reopened.messages, reopened.queue["steering"]) == (session.messages, ["waiting"])
 
 
-def test_a_malformed_template_is_a_file_error(tmp_path):
-    (tmp_path / "review.md").write_text("---\ndescription: [\n---\nReview $1\n")
-    with pytest.raises(midrun.FileError, match=r"review\.md, line \d"):
-        scripted(prompts_dir=tmp_path)
+def test_a_malformed_session_file_is_a_file_error(tmp_path):
+    (tmp_path / "session.jsonl").write_text("not JSON\n")
+    with pytest.raises(midrun.FileError, match=r"session\.jsonl"):
+        scripted(session_file=tmp_path / "session.jsonl")
 
 
 async def test_history_and_images_pass_unchanged(tmp_path):

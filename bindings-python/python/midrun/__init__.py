@@ -15,7 +15,7 @@ from ._errors import (
     WouldDeadlockError,
 )
 from ._events import EventStream, text_delta
-from ._inputs import WithdrawnText
+from ._inputs import ReturnedMessage, WithdrawnText
 from ._models import ModelFunction, ScriptedModel
 from ._native import VERSION
 from ._pending import Pending
@@ -46,6 +46,7 @@ __all__ = [
     "OptionsError",
     "Outcome",
     "Pending",
+    "ReturnedMessage",
     "Run",
     "ScriptedModel",
     "Session",

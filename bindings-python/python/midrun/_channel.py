@@ -5,19 +5,18 @@ from __future__ import annotations
 import contextlib
 import inspect
 import itertools
-import json
 import threading
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from . import _errors
-from ._callbacks import Handler, start_unawaited
-from ._functions import Callback, Origin
+from ._callbacks import Handler, Listener, start_unawaited
+from ._functions import Callback, Origin, encode_passing, keep
 from ._loops import CallbackLoop, current_loop, own_loop, process, report
 from ._native import Bridge
 from ._requests import Request, running, within
 from ._spelling import to_core
-from ._values import decode, encode, failure_message, simplify
+from ._values import decode, encode, failure_message
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -67,7 +66,7 @@ class Channel:
         if origin:
             self.origins[origin.number] = origin
         if passed:
-            self.keep(passed, origin or Origin())
+            keep(passed, origin or Origin(), self.callbacks)
         called: Json = decode(self.bridge.call(target, text, within.get(), run))
         if called["busy"]:
             self._track_work()
@@ -81,11 +80,6 @@ class Channel:
         if raised and not isinstance(raised[0], Exception):
             raise raised.pop()
         raise _errors.from_wire(called["error"], spellings) from (raised.pop() if raised else None)
-
-    def keep(self, callbacks: list[Callback], origin: Origin) -> None:
-        for callback in callbacks:
-            callback.origin = origin
-            self.callbacks[callback.number] = callback
 
     def _release(self, number: int) -> None:
         if self.callbacks.pop(number, None) is None:
@@ -106,11 +100,13 @@ class Channel:
     def subscribe(self, target: int, operation: Json, callback: Callback) -> Callable[[], None]:
         """Gives the function that ends a listener, a handler or a command."""
         self.call(target, {**operation, "callback": callback})
-        number = callback.number
+        number, is_listener = callback.number, isinstance(callback, Listener)
 
         def unsubscribe() -> None:
-            if self.callbacks.pop(number, None):
-                self.call(ROOT, {"type": "unsubscribe", "callback": number})
+            # A fork may still have a handler or a command, so those stay until the core releases them.
+            if is_listener:
+                self.callbacks.pop(number, None)
+            self.call(ROOT, {"type": "unsubscribe", "callback": number})
 
         return unsubscribe
 
@@ -237,15 +233,9 @@ class Channel:
 def _encode_operation(
     operation: Mapping[str, Any], options: Json, passed: list[Callback], spellings: dict[str, str]
 ) -> str:
-    def number_or_simplify(value: object) -> Any:
-        if not isinstance(value, Callback):
-            return simplify(value)
-        passed.append(value)
-        return value.number
-
     try:
         fields = {**operation, **{name: to_core(value, spellings) for name, value in options.items()}}
-        return json.dumps(fields, default=number_or_simplify, allow_nan=False)
+        return encode_passing(fields, passed)
     except (TypeError, ValueError, RecursionError) as error:
         if options:
             raise _errors.OptionsError(f"an option is not plain data: {error}", "invalid_options") from error

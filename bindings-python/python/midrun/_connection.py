@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Connection:
-    """`handle` is there for a session that lives on a supervisor's channel."""
+    """`handle` is there for a session that shares its channel."""
 
     __slots__ = ("channel", "handle", "target")
 
@@ -64,7 +64,7 @@ class SupervisorBase:
 
 
 def join_shared(channel: Channel, blocking: bool = False) -> None:
-    """A supervisor's channel serves many runs, so while it is busy it leaves only the package's loop, or a dead one."""
+    """A shared channel serves many runs, so while it is busy it leaves only the package's loop, or a dead one."""
     home = channel.home
     if not channel.is_busy or home is None or not home.is_running:
         channel.move(own_loop() if blocking else current_loop())
@@ -74,8 +74,8 @@ def join_shared(channel: Channel, blocking: bool = False) -> None:
         channel.move(current_loop())
 
 
-class ParentHandle(Handle):
-    """A session that was given a supervisor. Like any other, it finishes its run though the program has dropped it."""
+class SharingHandle(Handle):
+    """A session that shares its channel with a supervisor or a fork. Once dropped, it still finishes its run."""
 
     __slots__ = ()
 

@@ -6,7 +6,10 @@ import contextvars
 import functools
 import inspect
 import itertools
+import json
 from typing import TYPE_CHECKING, Any, Protocol
+
+from ._values import simplify
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Iterator
@@ -21,13 +24,15 @@ class InvalidArguments(ValueError):
 class Origin:
     """A caller's context. The functions that do that caller's work run in copies of it."""
 
-    __slots__ = ("context", "number", "prepared", "raised")
+    __slots__ = ("context", "model", "number", "prepared", "raised")
 
     def __init__(self) -> None:
         self.context = contextvars.copy_context()
         self.number = next(_numbers)
         # By call id: the arguments that were converted for a gate, and the values that it saw.
         self.prepared: dict[str, tuple[Any, dict[str, Any]]] = {}
+        # What a handler last chose for a request, which must live until the core has read the answer.
+        self.model: object = None
         self.raised: tuple[str, BaseException] | None = None
 
     def cause_of(self, message: str) -> BaseException | None:
@@ -74,6 +79,25 @@ class Callback:
     def failed(self, error: BaseException, message: str, call: Call) -> None:
         """Hears of what the function raised. The core gets only the message."""
         call.origin.raised = (message, error)
+
+
+def encode_passing(value: object, passed: list[Callback]) -> str:
+    """JSON with its number in place of each `Callback`, which is added to `passed`."""
+
+    def number_or_simplify(value: object) -> Any:
+        if not isinstance(value, Callback):
+            return simplify(value)
+        passed.append(value)
+        return value.number
+
+    return json.dumps(value, default=number_or_simplify, allow_nan=False)
+
+
+def keep(passed: list[Callback], origin: Origin, table: dict[int, Callback]) -> None:
+    """Puts them in a channel's table, until the core releases them."""
+    for callback in passed:
+        callback.origin = origin
+        table[callback.number] = callback
 
 
 def layers(function: Any) -> Iterator[Any]:

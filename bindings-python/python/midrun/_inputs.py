@@ -1,8 +1,11 @@
-"""A user's message, on its way to the core and back."""
+"""What a person sends, on its way to the core and back."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, cast
+
+from ._records import Record
+from ._values import decode, encode_result
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -27,6 +30,21 @@ def user_input(
         "documents": cast("list[types.Document] | None", documents),
         "messageId": message_id,
     }
+
+
+def call_answer(answer: types.CallAnswer | None, fields: types.CallAnswer) -> types.CallAnswer:
+    whole: types.CallAnswer = {**(answer or {}), **fields}
+    if "result" in whole:
+        whole["result"] = decode(encode_result(whole["result"]))
+    return whole
+
+
+class ReturnedMessage(Record):
+    """A user's message that has left the conversation."""
+
+    text: str
+    images: list[types.Image]
+    documents: list[types.Document]
 
 
 class WithdrawnText(str):

@@ -7,8 +7,10 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mappin
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ._callbacks import Handler
 from ._channel import ROOT, Channel
-from ._functions import Call, Callback
+from ._functions import Call, Callback, encode_passing, keep
+from ._spelling import camel_keys, to_core
 from ._values import encode
 
 if TYPE_CHECKING:
@@ -64,6 +66,25 @@ class _Supplier(Callback):
 
     def encode(self, value: object, call: Call | None) -> str:
         return encode(value)
+
+
+class RequestHandler(Handler):
+    """A `before_request` handler, whose answer may hold any kind of model."""
+
+    __slots__ = ("table",)
+
+    def __init__(self, function: Callable[..., Any], table: dict[int, Callback]) -> None:
+        super().__init__(function, may_block=True)
+        self.table = table
+
+    def encode(self, value: object, call: Call | None) -> str:
+        if not (call and isinstance(value, Mapping) and value.get("model")):
+            return super().encode(value, call)
+        passed: list[Callback] = []
+        json = encode_passing(camel_keys({**value, "model": to_core(describe_model(value["model"]), {})}), passed)
+        keep(passed, call.origin, self.table)
+        call.origin.model = value["model"]
+        return json
 
 
 def _relay(deltas: Any, call: Call) -> Any:

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 from ._callbacks import Handler, Listener, Reaction, ResultHandler
 from ._channel import ROOT, Channel, Handle
-from ._connection import Connection, ParentHandle, SupervisorBase
+from ._connection import Connection, SharingHandle, SupervisorBase
 from ._errors import OptionsError
 from ._events import EventStream
 from ._functions import Callback, is_async
-from ._inputs import WithdrawnText, user_input
+from ._inputs import ReturnedMessage, WithdrawnText, call_answer, user_input
 from ._loops import running_loop
-from ._models import describe_model
+from ._models import RequestHandler, describe_model
+from ._options import describe_options
 from ._output import Output
 from ._pending import Pending, wait_for_close
 from ._results import Outcome
 from ._run import Run
-from ._tool_calls import describe_tool, describe_tools
+from ._tool_calls import describe_tool
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, TypeForm, Unpack
 
     from . import _typing, types
-    from ._typing import MessageOptions, Model, PromptOptions, Unsubscribe, WhenBusy
+    from ._typing import MessageOptions, Model, PromptOptions, SessionOptions, Unsubscribe, WhenBusy
 
 T = TypeVar("T")
 
@@ -44,15 +45,15 @@ class Session:
         *,
         tools: Iterable[Callable[..., Any]] = (),
         supervisor: SupervisorBase | None = None,
-        **options: Unpack[types.SessionOptions],
+        **options: Unpack[SessionOptions],
     ) -> None:
         if not isinstance(supervisor, SupervisorBase | None):
             raise OptionsError("supervisor must be a Supervisor", "invalid_options")
         channel = supervisor._core.channel if supervisor else Channel()
         operation = {"type": "open_session", "supervisor": supervisor._core.target if supervisor else None}
-        described = {"model": describe_model(model), "tools": describe_tools(tools), **options}
+        described = describe_options({"model": model, "tools": tools, **options})
         target = channel.call(ROOT, operation, options=described)["value"]
-        self._core = Connection(channel, target, ParentHandle(channel, target) if supervisor else None)
+        self._core = Connection(channel, target, SharingHandle(channel, target) if supervisor else None)
 
     @classmethod
     def _of(cls, handle: Handle) -> Self:
@@ -116,9 +117,12 @@ class Session:
         """Runs from the transcript and the queues as they stand, toward an unfinished prompt's `output`."""
         return self._run({"type": "resume"}, running_loop() is None)
 
-    def steer(self, text: str = "", **options: Unpack[MessageOptions]) -> types.Disposition:
-        """Queues a message for the end of the current turn. An idle session holds it for the next run."""
-        return self._queue({"type": "steer", **user_input(text, None, **options)})
+    def steer(self, text: str = "", *, now: bool = False, **options: Unpack[MessageOptions]) -> types.Disposition:
+        """Queues a message for the end of the current turn. An idle session holds it for the next run.
+
+        With `now` the turn ends at once: a reply is cut, and each running call goes the way of its tool's `on_steer`.
+        """
+        return self._queue({"type": "steer", "now": now, **user_input(text, None, **options)})
 
     def follow_up(self, text: str = "", **options: Unpack[MessageOptions]) -> types.Disposition:
         """Queues a message for when there is no other work. An idle session holds it for the next run."""
@@ -145,14 +149,29 @@ class Session:
         cleared: types.Cleared = self._core.ask({"type": "interrupt"})
         return cleared
 
+    def stop_call(self, tool_call_id: str) -> None:
+        """Cancels one running or detached call. The run goes on."""
+        self._core.ask({"type": "stop_call", "toolCallId": tool_call_id})
+
+    def resolve_call(
+        self, tool_call_id: str, answer: types.CallAnswer | None = None, /, **fields: Unpack[types.CallAnswer]
+    ) -> Run[Any]:
+        """Answers one of `pending_calls`, at the call, and gives the outcome of the next settlement.
+
+        An approval takes `approve=True`, perhaps with an edited `input`, or `approve=False` with a `reason`. An
+        external call takes a `result`, which is whatever a tool may return, or an `error`.
+        """
+        answered = call_answer(answer, fields)
+        return self._run({"type": "resolve_call", "toolCallId": tool_call_id, "answer": answered}, deferred=False)
+
     def edit_queued(self, message_id: str, text: str) -> None:
         self._core.ask({"type": "edit_queued", "messageId": message_id, "message": text})
 
     def move_queued(
-        self, message_id: str, queue: types.QueueName | Literal["follow_up"], index: int | None = None
+        self, message_id: str, queue: types.Destination | Literal["follow_up"], index: int | None = None
     ) -> None:
-        """Without an index, the message goes last."""
-        name = cast("types.QueueName", queue)
+        """Without an index, the message goes last. "now" hurries it, as `steer` with `now` does."""
+        name = cast("types.Destination", queue)
         self._core.ask({"type": "move_queued", "messageId": message_id, "queue": name, "index": index})
 
     def withdraw_queued(self, message_id: str) -> WithdrawnText:
@@ -188,6 +207,30 @@ class Session:
         """Stops the run and begins an empty conversation. What was queued is handed back."""
         return self._core.pending({"type": "new_session"})
 
+    def rewind(self, message_id: str) -> ReturnedMessage:
+        """Takes that user message and all after it out of an idle conversation, and gives the message back."""
+        message = self._core.ask({"type": "rewind", "messageId": message_id})
+        return ReturnedMessage({"images": [], "documents": [], **message})
+
+    def fork(
+        self,
+        message_id: str | None = None,
+        *,
+        model: Model | None = None,
+        tools: Iterable[Callable[..., Any]] | None = None,
+        **options: Unpack[SessionOptions],
+    ) -> Self:
+        """A new session with the conversation up to and including that message, or all of it.
+
+        It has this one's tools, handlers and options, but for `session_file` and those that are given here.
+        """
+        core = self._core
+        described = describe_options({"model": model, "tools": tools, **options})
+        target = core.call({"type": "fork_session", "messageId": message_id}, options=described)
+        # The two share their functions, and so their channel, which no longer ends with either.
+        core.handle = core.handle or SharingHandle(core.channel, core.target)
+        return self._of(SharingHandle(core.channel, target))
+
     def settled(self) -> Pending[None]:
         """Ends when nothing more will happen by itself. Cancelling it only stops the wait."""
         return self._core.pending({"type": "settled"}, cancels=True)
@@ -221,6 +264,18 @@ class Session:
         """Offers the tool from the next request on."""
         self._core.call({"type": "add_tool", "tool": describe_tool(tool)})
 
+    def remove_tool(self, name: str) -> None:
+        """Takes effect with the next request."""
+        self._core.ask({"type": "remove_tool", "name": name})
+
+    def set_system_prompt(self, text: str) -> None:
+        """Takes effect with the next request."""
+        self._core.ask({"type": "set_system_prompt", "systemPrompt": text})
+
+    def set_budget(self, budget: types.Budget | None = None, /, **limits: Unpack[types.Budget]) -> None:
+        """Replaces the most that the session may spend over its life. With no limits, it has no budget."""
+        self._core.call({"type": "set_budget"}, budget={**(budget or {}), **limits} or None)
+
     def subscribe(
         self, listener: Callable[[types.Event], object], *, wait: bool = False, snapshot: bool = False
     ) -> Unsubscribe:
@@ -240,6 +295,14 @@ class Session:
         self, name: Literal["tool_call"], handler: _typing.Handler[types.ToolCallEvent, types.ToolCallVerdict]
     ) -> Unsubscribe: ...
     @overload
+    def on(
+        self, name: Literal["before_request"], handler: _typing.Handler[types.BeforeRequestEvent, _typing.RequestAnswer]
+    ) -> Unsubscribe: ...
+    @overload
+    def on(
+        self, name: Literal["context"], handler: _typing.Handler[types.ContextEvent, types.ContextAnswer]
+    ) -> Unsubscribe: ...
+    @overload
     def on(self, name: Literal["tool_result"], handler: Callable[[types.ToolResultEvent], object]) -> Unsubscribe: ...
     @overload
     def on(
@@ -255,6 +318,8 @@ class Session:
         """Adds a handler. As with tools, a plain one runs on a thread; for `input`, on the sender's."""
         if name == "input" and is_async(handler):
             raise OptionsError("an input handler must not be async", "invalid_options")
+        if name == "before_request":
+            return self._subscribe(RequestHandler(handler, self._core.channel.callbacks), type="on", hook=name)
         kind = ResultHandler if name == "tool_result" else Handler
         return self._subscribe(kind(handler, may_block=name != "input"), type="on", hook=name)
 
@@ -283,6 +348,12 @@ class Session:
     def queue(self) -> types.QueueState:
         queue: types.QueueState = self._core.ask({"type": "get_queue"})
         return queue
+
+    @property
+    def pending_calls(self) -> list[types.PendingCall]:
+        """The calls that wait for `resolve_call`, a descendant's too."""
+        calls: list[types.PendingCall] = self._core.ask({"type": "get_pending_calls"})["pendingCalls"]
+        return calls
 
     @property
     def usage(self) -> types.TotalUsage:

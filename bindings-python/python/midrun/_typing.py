@@ -20,6 +20,24 @@ Unsubscribe: TypeAlias = Callable[[], None]
 WhenBusy: TypeAlias = types.StreamingBehavior | Literal["follow_up"]
 
 
+class SessionOptions(types.SessionOptions, total=False):
+    fallback_models: Sequence[Model]
+    """Tried in order when a model's retries run out or its account is empty."""
+
+
+class SnakeCaseAnswer(TypedDict, total=False):
+    """As `types.BeforeRequestAnswer`, in Python's spelling and with any kind of model."""
+
+    system_prompt: str | None
+    tools: Sequence[str] | None
+    tool_choice: types.ToolChoice | None
+    model: Model | None
+    thinking_level: types.ThinkingLevel | None
+
+
+RequestAnswer: TypeAlias = types.BeforeRequestAnswer | SnakeCaseAnswer
+
+
 class MessageOptions(TypedDict, total=False):
     images: Images | None
     documents: Documents | None

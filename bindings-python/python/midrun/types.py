@@ -388,6 +388,7 @@ class TotalUsage(TypedDict):
 class BeforeRequestEvent(TypedDict):
     """What a `before_request` handler is told. It includes what earlier handlers have changed."""
 
+    type: Literal["before_request"]
     turn: int
     """1 for the first request of a prompt."""
     systemPrompt: str
@@ -1012,6 +1013,7 @@ class ContextAnswer(TypedDict):
 class ContextEvent(TypedDict):
     """What a `context` handler is told."""
 
+    type: Literal["context"]
     messages: list[Message]
     """What the model would see."""
 
@@ -1570,8 +1572,6 @@ SyncMode: TypeAlias = Literal["settlement", "always"]
 
 
 class SessionOptions(TypedDict):
-    fallback_models: NotRequired[Sequence[ModelSpec]]
-    """Tried in order when a model's retries run out or its account is empty."""
     system_prompt: NotRequired[str | None]
     mcp_servers: NotRequired[Mapping[str, McpServer]]
     """MCP servers by name, whose tools the model is offered. They connect before the first run."""

@@ -73,7 +73,19 @@ def handlers(session: midrun.Session) -> None:
     session.on("tool_result", lambda event: event["text"])  # type: ignore[call-overload]
     session.on("tool_call", lambda event: False)  # type: ignore[call-overload]
     session.on("turn_end", gate)  # type: ignore[call-overload]
+    session.on("before_request", lambda event: {"systemPrompt": event["systemPrompt"], "tools": event["tools"][:1]})
+    session.on("before_request", lambda event: {"model": parrot, "tool_choice": "none"} if event["turn"] > 3 else None)
+    session.on("context", lambda event: {"messages": event["messages"][-10:]})
     session.subscribe(listen)
+
+
+async def shaping(session: midrun.Session) -> None:
+    outcome = await session.resolve_call(session.pending_calls[0]["toolCallId"], approve=False, reason="No.")
+    message = session.rewind(outcome.messages[0].get("id") or "")
+    fork = session.fork(budget={"cost_usd": 1}, fallback_models=["openai/gpt-6-luna", parrot])
+    fork.steer(message.text, now=True, images=message.images, documents=[midrun.Document(b"", "text/plain")])
+    fork.set_budget(tokens=10)
+    fork.set_budget(dollars=10)  # type: ignore[call-arg]
 
 
 async def agents() -> None:
