@@ -141,8 +141,8 @@ function usageDelta({ inputTokens: { total = 0, noCache, cacheRead = 0, cacheWri
  * @returns {ModelDelta}
  */
 function endDelta({ unified, raw }) {
-  if (unified === "stop" || unified === "tool-calls") return { type: "stop", reason: "stop" };
-  if (unified === "length") return { type: "stop", reason: "length" };
+  if (unified === "stop" || unified === "length") return { type: "stop", reason: unified };
+  if (unified === "tool-calls") return { type: "stop", reason: "toolUse" };
   if (unified === "content-filter") return { type: "stop", reason: "refused" };
   // Providers say `other`, with no word of their own, for a stream that broke off.
   if (raw === undefined && unified === "other") return CUT_SHORT;

@@ -132,7 +132,10 @@ function toolContext(invocation) {
  * @param {Invocation} invocation
  */
 function unwind(result, invocation) {
-  if (typeof result !== "object" || !tagOf(result).endsWith("Generator")) return result;
+  if (typeof result !== "object" || result === null) return result;
+  if (!(Symbol.asyncIterator in result) && tagOf(result) !== "Generator") return result;
+  // A stream's values are pieces of one whole, of which the last alone would be a wrong result.
+  if ("pipe" in result || "getReader" in result) throw new TypeError("the result cannot be a stream: read it first");
   /** @type {unknown} */
   let last;
   const keep = (/** @type {unknown} */ value) => {

@@ -74,6 +74,7 @@ test("a result is exact, or an error that says where", async (t) => {
     [{ day: new Date("never") }, /result\.day is an invalid Date/],
     [{ rows: Promise.resolve([]) }, /result\.rows cannot be a Promise/],
     [new Map([[{}, 1]]), /keys of result/],
+    [new Blob(["a"]).stream(), /cannot be a stream/],
     [cyclic, /contains itself/],
   ]) {
     const { text, isError } = await resultOf(t, { execute: () => value });

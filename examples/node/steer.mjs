@@ -12,7 +12,9 @@ const model =
     "Orders is done, and I will not touch users.",
     "Summary: one table migrated, one left alone.",
   ]);
-console.log(`Model: ${process.env.MIDRUN_MODEL ? "the one in MIDRUN_MODEL" : "scripted (set MIDRUN_MODEL for a real one)"}\n`);
+console.log(
+  `Model: ${process.env.MIDRUN_MODEL ? "the one in MIDRUN_MODEL" : "scripted (set MIDRUN_MODEL for a real one)"}\n`,
+);
 
 const migrate = {
   name: "migrate",
