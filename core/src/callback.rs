@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use crate::runtime;
@@ -48,10 +48,18 @@ pub struct Context {
     cancel: CancellationToken,
     scope: Arc<Scope>,
     tool_call_id: Option<Arc<str>>,
+    identity: Option<Identity>,
     origin: Option<Origin>,
     progress: Option<Arc<dyn Fn(Value) + Send + Sync>>,
     room: Option<Arc<Room>>,
     may_begin: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
+
+/// The session that a tool works for.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub session_id: Arc<str>,
+    pub metadata: Arc<Map<String, Value>>,
 }
 
 type Room = dyn Fn() -> Option<BoxFuture<'static, ()>> + Send + Sync;
@@ -77,6 +85,7 @@ impl Context {
             cancel,
             scope: Arc::new(scope),
             tool_call_id: None,
+            identity: None,
             origin: None,
             progress: None,
             room: None,
@@ -106,6 +115,10 @@ impl Context {
         Self { tool_call_id: Some(tool_call_id.into()), ..self }
     }
 
+    pub(crate) fn of_session(self, identity: Identity) -> Self {
+        Self { identity: Some(identity), ..self }
+    }
+
     pub(crate) fn with_progress(self, progress: impl Fn(Value) + Send + Sync + 'static) -> Self {
         Self { progress: Some(Arc::new(progress)), ..self }
     }
@@ -120,6 +133,16 @@ impl Context {
 
     pub fn tool_call_id(&self) -> Option<&str> {
         self.tool_call_id.as_deref()
+    }
+
+    /// For a tool, the id of its session. In a session store, a child's tools get that of the stored session.
+    pub fn session_id(&self) -> Option<&str> {
+        self.identity.as_ref().map(|identity| &*identity.session_id)
+    }
+
+    /// For a tool, the metadata of its session, which is empty outside a session store.
+    pub fn metadata(&self) -> Option<&Map<String, Value>> {
+        self.identity.as_ref().map(|identity| &*identity.metadata)
     }
 
     /// The context of the caller whose prompt is being worked on.

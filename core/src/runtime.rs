@@ -32,6 +32,11 @@ pub(crate) fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 's
     runtime().spawn(task)
 }
 
+/// Does the work on a thread where it may block. A panic in it goes on in the caller.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    runtime().spawn_blocking(work).await.unwrap_or_else(|fault| std::panic::resume_unwind(fault.into_panic()))
+}
+
 /// A timer of this runtime, which any executor can await.
 pub(crate) fn sleep(duration: std::time::Duration) -> tokio::time::Sleep {
     let _entered = runtime().enter();

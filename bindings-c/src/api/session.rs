@@ -62,7 +62,9 @@ pub unsafe extern "C" fn midrun_session_new_with(
         let supervisor = supervisor.handle().ok();
         let host = supervisor.as_ref().map_or_else(Host::new, |supervisor| supervisor.owner.host.clone());
         let supervisor = supervisor.as_ref().map(|supervisor| supervisor.target);
-        let handle = open(host, ROOT, (options, attached), |options| Ok(OnRoot::OpenSession { options, supervisor }))?;
+        let handle = open(host, ROOT, (options, attached), |options| {
+            Ok(OnRoot::OpenSession { options, supervisor, opening: None })
+        })?;
         Ok(Session { handle, is_child: false })
     })
 }

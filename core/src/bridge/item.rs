@@ -26,6 +26,15 @@ pub enum Item {
         input: Value,
         #[serde(skip_serializing_if = "Option::is_none")]
         tool_call_id: Option<String>,
+        /// For a tool, its session's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        session_id: Option<String>,
+        /// For a tool of a stored session, unless it is empty.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        metadata: Option<Value>,
+        /// That of the handle's call which began this work.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        trace: Option<Value>,
         /// The context to run it in.
         #[serde(skip_serializing_if = "Option::is_none")]
         origin: Option<u64>,

@@ -46,7 +46,7 @@ pub use self::host_model::{ModelDelta, ModelStop};
 pub use self::item::{Item, Notification};
 use self::link::Link;
 use self::objects::Objects;
-pub use self::operations::{Call, OnAgent, OnEvents, OnRoot, OnScript, OnSession, OnSupervisor};
+pub use self::operations::{Call, OnAgent, OnEvents, OnRoot, OnScript, OnSession, OnStore, OnSupervisor};
 pub use self::requests::Sent;
 pub use self::tools::{HostOutput, HostTool, ToolDefinition};
 use crate::callback;

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;
 
 use super::link::next_number;
 use crate::model::ScriptedModel;
-use crate::session::{EventStream, Session};
+use crate::session::Session;
+use crate::session_store::SessionStore;
 use crate::supervisor::{Agent, Supervisor};
-use crate::vocabulary::{Error, ErrorCode, Result};
+use crate::vocabulary::{Error, ErrorCode, Event, Result};
 
 /// A scripted model is opened on a bridge of its own, and named in the options of sessions on others.
 static SCRIPTS: Lazy<Mutex<HashMap<u64, ScriptedModel>>> = Lazy::new(Mutex::default);
@@ -23,13 +25,16 @@ pub(super) struct Objects(Mutex<HashMap<u64, Object>>);
 #[derive(Clone)]
 pub(super) enum Object {
     Session(Session),
-    /// A child's session, which its supervisor runs and closes.
+    /// A session that its supervisor or its store runs and closes.
     Child(Session),
     Supervisor(Supervisor),
     Agent(Arc<Agent>),
     Script(ScriptedModel),
-    Events(Arc<Mutex<EventStream>>),
+    Store(SessionStore),
+    Events(Arc<Mutex<Events>>),
 }
+
+pub(super) type Events = BoxStream<'static, Result<Arc<Event>>>;
 
 impl Objects {
     pub fn add(&self, object: Object) -> u64 {

@@ -14,7 +14,7 @@ use super::origin;
 use crate::callback::{ABORTED, Answer, Context, Scope};
 use crate::outbox::Lane;
 use crate::runtime;
-use crate::vocabulary::size;
+use crate::vocabulary::{Origin, Trace, size};
 
 const HOST_GONE: &str = "The program that ran this function has gone.";
 /// How much progress a tool that does not wait may pile up. Past it, each update replaces the one before.
@@ -117,7 +117,20 @@ impl Link {
         } else {
             drop(entry.answer);
         }
-        self.announce(Item::Request { request, callback, input, tool_call_id, origin, prepare });
+        let session_id = context.session_id().map(Into::into);
+        let metadata = context.metadata().filter(|metadata| !metadata.is_empty()).cloned().map(Value::Object);
+        let trace = context.origin().and_then(Origin::get).map(|Trace(trace)| trace.clone());
+        self.announce(Item::Request {
+            request,
+            callback,
+            input,
+            tool_call_id,
+            session_id,
+            metadata,
+            trace,
+            origin,
+            prepare,
+        });
         let withdrawal = Withdrawal(self.clone(), request);
         async move {
             let answer = tokio::select! {

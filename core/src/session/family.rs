@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::handlers::Handlers;
 use super::{Hook, Session, SessionOptions, State, WeakSession, settings};
-use crate::callback::Callback;
+use crate::callback::{Callback, Identity};
 use crate::machine::CallIds;
 use crate::model::Model;
 use crate::store::{Change, Stored};
@@ -16,6 +16,8 @@ use crate::vocabulary::{Budget, PendingCall, Result, TotalUsage, Usage};
 pub(super) struct Family {
     /// Set for a session that is an agent.
     pub agent_id: Option<String>,
+    /// Set for a session in a session store, and for its descendants.
+    pub stored_as: Option<Identity>,
     parent: Option<Arc<Ancestor>>,
     /// This conversation as its children see it. It is made with the first of them.
     own: Option<Arc<Ancestor>>,
@@ -43,7 +45,7 @@ pub(super) struct Charge(Arc<Ancestor>, Usage);
 impl Family {
     /// For a fork, which is under the same ancestors and has no children.
     pub fn beside(other: &Self) -> Self {
-        Self { agent_id: other.agent_id.clone(), parent: other.parent.clone(), own: None }
+        Self { agent_id: other.agent_id.clone(), parent: other.parent.clone(), ..Self::default() }
     }
 
     /// A new conversation has none of the old one's children.
@@ -124,10 +126,11 @@ impl Session {
                 .get_or_insert_with(|| Arc::new(Ancestor { session, parent, call_ids, rules: Mutex::new(rules) }))
                 .clone()
         });
+        let stored_as = self.read(|state| state.family.stored_as.clone());
         Self::build(
             options,
             stored,
-            Family { agent_id: Some(agent_id.into()), parent: Some(parent), own: None },
+            Family { agent_id: Some(agent_id.into()), stored_as, parent: Some(parent), own: None },
             Vec::new(),
         )
     }

@@ -1,5 +1,6 @@
 //! What text passes before it is admitted: commands, input handlers, then skills and templates.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -11,6 +12,21 @@ use super::hooks::{Hook, InputAction, InputEvent, read_answer};
 use crate::callback::{Answer, Callback, Context};
 use crate::machine::{Admitted, Route};
 use crate::vocabulary::{Content, Document, Error, ErrorCode, Image, Input, Result};
+
+/// What the commands, the input handlers and the expansions have made of a text.
+pub(crate) struct Screened(Result<Option<Input>>);
+
+thread_local!(static SCREENED: Cell<Option<Screened>> = const { Cell::new(None) });
+
+impl Screened {
+    /// Runs the operation that brought the text, which then passes none of them again.
+    pub fn apply<T>(screened: Option<Self>, operation: impl FnOnce() -> T) -> T {
+        SCREENED.set(screened);
+        let result = operation();
+        SCREENED.set(None);
+        result
+    }
+}
 
 impl Session {
     /// Passes text through the input handlers and the expansions, and waits for handlers that live on another thread.
@@ -38,6 +54,27 @@ impl Session {
 
     /// Runs on the caller's thread with no lock held, so a handler may call back into the session.
     pub(super) fn screen_here(&self, input: Input, runs_commands: bool) -> Result<Option<Input>> {
+        if let Some(Screened(screened)) = SCREENED.take() {
+            return screened;
+        }
+        let screened =
+            self.pass_all(input, runs_commands, |handler, event| std::future::ready(handler.call_here(event)));
+        screened.now_or_never().expect("each handler has answered by the time its future is made")
+    }
+
+    /// For a user's text that did not come from a call of the host, so that its functions cannot run in that call.
+    pub(crate) async fn screen_ahead(&self, input: Input, runs_commands: bool) -> Screened {
+        let is_new = self.read(|state| state.machine.precheck(&input)).is_ok_and(|first_answer| first_answer.is_none());
+        let ask = |handler: &Arc<dyn Callback>, event| handler.call(event, Context::new(0, CancellationToken::new()));
+        Screened(if is_new { self.pass_all(input, runs_commands, ask).await } else { Ok(Some(input)) })
+    }
+
+    async fn pass_all<F: Future<Output = Answer>>(
+        &self,
+        input: Input,
+        runs_commands: bool,
+        ask: impl Fn(&Arc<dyn Callback>, Value) -> F,
+    ) -> Result<Option<Input>> {
         if let Some(line) = input.text.strip_prefix('/').filter(|_| !input.verbatim) {
             let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
             if let Some(command) = self.handlers().command(name) {
@@ -46,11 +83,10 @@ impl Session {
                     return Err(Error::new(ErrorCode::InvalidInput, why));
                 }
                 let failed = |why| Error::new(ErrorCode::HandlerFailed, format!("the command /{name} failed: {why}"));
-                return command.call_here(arguments.trim().into()).map(|_| None).map_err(failed);
+                return ask(&command, arguments.trim().into()).await.map(|_| None).map_err(failed);
             }
         }
-        let screened = self.pass_handlers(input, |handler, event| std::future::ready(handler.call_here(event)));
-        screened.now_or_never().expect("each handler has answered by the time its future is made")
+        self.pass_handlers(input, ask).await
     }
 
     async fn pass_handlers<F: Future<Output = Answer>>(

@@ -51,6 +51,10 @@ impl Run {
         self.admitted.as_ref().map(|admitted| admitted.disposition).map_err(Error::clone)
     }
 
+    pub(crate) fn is_duplicate(&self) -> bool {
+        self.admitted.as_ref().is_ok_and(|admitted| admitted.duplicate)
+    }
+
     pub fn canceller(&self) -> Canceller {
         let admitted = self.admitted.as_ref().ok();
         let target = admitted.and_then(|admitted| Some((admitted.id.clone(), admitted.settled.clone()?)));

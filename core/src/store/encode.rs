@@ -149,6 +149,21 @@ impl Line<'_> {
     }
 }
 
+impl Change {
+    /// For a store that encodes later: refuses now what could not be read back.
+    pub(crate) fn check_nesting(&self) -> io::Result<()> {
+        match self {
+            Self::Append { message, .. } | Self::EarlyResult { message } | Self::LateResult { message, .. } => {
+                check_nesting(message)
+            }
+            Self::Wait { .. } | Self::Answer { .. } | Self::Note { .. } => {
+                check_depth(fits(&json!(self), ENTRY_NESTING - 2))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 /// Values built in Rust have met no parser. One that is too deep would make a file that never opens again.
 fn check_nesting(message: &Message) -> io::Result<()> {
     let fit = match message {

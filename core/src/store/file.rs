@@ -1,5 +1,6 @@
 //! The store that is a session file.
 
+use std::fs::File;
 use std::io::{self, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -44,12 +45,7 @@ pub fn open(path: &Path, sync: SyncMode, session_id: &str) -> Result<Stored> {
         }
         _ => failed("open", &path, fault),
     })?;
-    let found = read::read(BufReader::new(log.file())).map_err(|fault| match fault {
-        Fault::Io(fault) => failed("read", &path, fault),
-        Fault::Invalid { line, reason } => {
-            Error::new(ErrorCode::InvalidFile, format!("{shown}, line {line}: {reason}"))
-        }
-    })?;
+    let found = contents(log.file(), &path)?;
     let Contents { session_id, changes, leaf, tail } = match found {
         Some(contents) => contents,
         None => start(&mut log, session_id).map_err(|fault| failed("write", &path, fault))?,
@@ -60,6 +56,21 @@ pub fn open(path: &Path, sync: SyncMode, session_id: &str) -> Result<Stored> {
     let end = End { log, leaf, unterminated: tail == Tail::Unterminated, rng: Rng::with_seed(ids::seed()) };
     let store = Arc::new(SessionFile { path, sync, end: Mutex::new(end) });
     Ok(Stored { store, session_id, last_number: changes.len() as u64, changes, shared: false })
+}
+
+/// The changes in a session file, which may be open elsewhere.
+pub(crate) fn read_file(path: &Path) -> Result<Vec<Change>> {
+    let file = File::open(path).map_err(|fault| failed("open", path, fault))?;
+    Ok(contents(&file, path)?.map(|contents| contents.changes).unwrap_or_default())
+}
+
+fn contents(file: &File, path: &Path) -> Result<Option<Contents>> {
+    read::read(BufReader::new(file)).map_err(|fault| match fault {
+        Fault::Io(fault) => failed("read", path, fault),
+        Fault::Invalid { line, reason } => {
+            Error::new(ErrorCode::InvalidFile, format!("{}, line {line}: {reason}", path.display()))
+        }
+    })
 }
 
 fn start(log: &mut Log, session_id: &str) -> io::Result<Contents> {

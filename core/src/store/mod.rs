@@ -17,7 +17,9 @@ mod tree;
 pub use change::{Change, Ending, Queued, Work};
 pub(crate) use change::{OutputSchema, SentAs};
 pub use contract::{Reliance, Store, Stored};
+pub(crate) use file::read_file;
 pub use file::{SyncMode, open};
+pub(crate) use log::Log;
 pub use log::after_fork_in_child;
 
 /// Reads the bytes of a session file, for fuzzing. Gives the number of changes, or `None` if the file is refused.

@@ -18,6 +18,9 @@ pub struct Error {
     /// What a prompt had achieved before it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Box<Outcome>>,
+    /// Set when the fate of a call of a store's handle is unknown. Repeating the call with this id gets its answer.
+    #[serde(default, rename = "requestId", skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
 }
 
 /// Stable, and the same in every language. docs/errors.md says what each means.
@@ -68,7 +71,7 @@ pub enum ErrorCode {
 
 impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), outcome: None }
+        Self { code, message: message.into(), outcome: None, request_id: None }
     }
 
     /// `option` is the field of `limits` that was passed.

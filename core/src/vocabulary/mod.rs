@@ -26,7 +26,7 @@ pub use message::{
     AssistantMessage, BranchSummaryMessage, CompactionSummaryMessage, CustomMessage, Message, StopReason,
     ThinkingLevel, ToolResultMessage, UserMessage,
 };
-pub use origin::Origin;
+pub use origin::{Origin, Trace};
 pub use outcome::{Outcome, OutcomeStop};
 pub use usage::{Budget, Cost, TotalUsage, Usage};
 pub use waiting::{CallAnswer, PendingCall, PendingKind, WhenWaiting};

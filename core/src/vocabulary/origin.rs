@@ -11,6 +11,10 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Origin(Arc<dyn Any + Send + Sync>);
 
+/// What an [`Origin`] holds in a session store, where nothing of a caller but its trace reaches the worker.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trace(pub serde_json::Value);
+
 impl Origin {
     /// Wraps any value.
     pub fn new(value: impl Any + Send + Sync) -> Self {

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use crate::bridge::Bridge;
 use crate::bridge::item::Item;
 use crate::bridge::link::Link;
+use crate::bridge::objects::Events;
 use crate::protocol::Reply;
-use crate::session::EventStream;
 use crate::vocabulary::{Result, size};
 
 const READ_BYTES: usize = 256 * 1024;
@@ -26,7 +26,7 @@ pub enum OnEvents {
 }
 
 impl Bridge {
-    pub(super) fn read(&self, target: u64, events: &Mutex<EventStream>) -> Result<Reply> {
+    pub(super) fn read(&self, target: u64, events: &Mutex<Events>) -> Result<Reply> {
         struct Readable(Arc<Link>, u64);
         impl Wake for Readable {
             fn wake(self: Arc<Self>) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -119,7 +119,7 @@ impl Bridge {
             }
             OnSession::Events { snapshot } => {
                 let events = session.stream_events(snapshot == Some(true))?;
-                Reply::now(self.objects.add(Object::Events(Arc::new(Mutex::new(events)))))
+                Reply::now(self.objects.add(Object::Events(Arc::new(Mutex::new(events.boxed())))))
             }
         })
     }

@@ -4,6 +4,7 @@ mod agents;
 mod events;
 mod hosted;
 mod root;
+mod stores;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,6 +14,7 @@ pub use self::agents::{OnAgent, OnSupervisor};
 pub use self::events::OnEvents;
 pub use self::hosted::OnSession;
 pub use self::root::OnRoot;
+pub use self::stores::OnStore;
 use super::objects::Object;
 use super::{Bridge, Called, ROOT};
 use crate::protocol::{Operation, Reply, read_tagged};
@@ -27,6 +29,7 @@ pub enum Call {
     Supervisor(OnSupervisor),
     Agent(OnAgent),
     Script(OnScript),
+    Store(OnStore),
     Events(OnEvents),
 }
 
@@ -42,7 +45,7 @@ macro_rules! calls {
 
 calls! {
     Json(Value), Root(OnRoot), Operation(Operation), Session(OnSession), Supervisor(OnSupervisor), Agent(OnAgent),
-    Script(OnScript), Events(OnEvents)
+    Script(OnScript), Store(OnStore), Events(OnEvents)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -72,6 +75,7 @@ impl Bridge {
             }
             (Some(Object::Agent(agent)), Call::Agent(operation)) => agents::on_agent(&agent, operation)?,
             (Some(Object::Script(script)), Call::Script(OnScript::GetRequests {})) => Reply::now(script.requests()),
+            (Some(Object::Store(store)), Call::Store(operation)) => self.on_store(&store, operation)?,
             (Some(Object::Events(events)), Call::Events(OnEvents::Read {})) => self.read(target, &events)?,
             _ => return Err(Error::new(ErrorCode::InvalidInput, "this object does not take that operation")),
         })
@@ -98,6 +102,7 @@ fn read(object: Option<&Object>, record: Value) -> Result<Call> {
         Some(Object::Supervisor(_)) => read_tagged(record).map(Call::Supervisor),
         Some(Object::Agent(_)) => read_tagged(record).map(Call::Agent),
         Some(Object::Script(_)) => read_tagged(record).map(Call::Script),
+        Some(Object::Store(_)) => read_tagged(record).map(Call::Store),
         Some(Object::Events(_)) => read_tagged(record).map(Call::Events),
     }
 }

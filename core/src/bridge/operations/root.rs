@@ -21,6 +21,16 @@ pub enum OnRoot {
     OpenSession {
         options: Value,
         supervisor: Option<u64>,
+        /// What a store's `open` function was given, if this is the session that it asks for.
+        opening: Option<u64>,
+    },
+    /// → the target. With `open` this process is a worker.
+    OpenStore {
+        location: String,
+        #[serde(default)]
+        options: Value,
+        open: Option<u64>,
+        close: Option<u64>,
     },
     /// → the target.
     OpenSupervisor {
@@ -47,15 +57,13 @@ pub enum OnRoot {
 impl Bridge {
     pub(super) fn on_root(&self, operation: OnRoot) -> Result<Reply> {
         let object = match operation {
-            OnRoot::OpenSession { options, supervisor } => {
-                let session = Session::new(self.session_options(options)?)?;
-                match supervisor.map(|target| self.objects.get(target)).transpose()? {
-                    Some(Object::Supervisor(supervisor)) => supervisor.attach(&session)?,
-                    Some(_) => return Err(Error::new(ErrorCode::InvalidOptions, "supervisor must be a Supervisor")),
-                    None => {}
-                }
-                Object::Session(session)
+            OnRoot::OpenSession { options, supervisor, opening: None } => {
+                Object::Session(self.supervised(Session::new(self.session_options(options)?)?, supervisor)?)
             }
+            OnRoot::OpenSession { options, supervisor, opening: Some(number) } => {
+                self.open_stored(number, options, supervisor)?
+            }
+            OnRoot::OpenStore { location, options, open, close } => self.open_store(&location, options, open, close)?,
             OnRoot::OpenSupervisor { options } => {
                 Object::Supervisor(Supervisor::new(self.supervisor_options(options)?)?)
             }
@@ -72,5 +80,13 @@ impl Bridge {
             OnRoot::Panic {} => panic!("the host asked for a panic"),
         };
         Ok(Reply::now(self.objects.add(object)))
+    }
+
+    pub(super) fn supervised(&self, session: Session, supervisor: Option<u64>) -> Result<Session> {
+        match supervisor.map(|target| self.objects.get(target)).transpose()? {
+            Some(Object::Supervisor(supervisor)) => supervisor.attach(&session).map(|()| session),
+            Some(_) => Err(Error::new(ErrorCode::InvalidOptions, "supervisor must be a Supervisor")),
+            None => Ok(session),
+        }
     }
 }

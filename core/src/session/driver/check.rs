@@ -89,7 +89,8 @@ impl Driver<'_> {
         cancel: &CancellationToken,
     ) -> Answer {
         self.catch_up_before(&**function).await;
-        self.context(cancel).for_call(&call.id).ask(&**function, input).await.unwrap_or_else(|| Err(ABORTED.into()))
+        let context = self.context(cancel).for_call(&call.id).of_session(self.session.identity());
+        context.ask(&**function, input).await.unwrap_or_else(|| Err(ABORTED.into()))
     }
 
     fn call_event(&self, call: &ToolCall, input: &Map<String, Value>, approved: bool) -> Value {

@@ -101,7 +101,8 @@ impl Driver<'_> {
             let is_full = session.read(|state| state.taps.any_full());
             is_full.then(|| async move { session.catch_up(Pace::holds_stream, &signal).await }.boxed())
         };
-        self.context(cancel).for_call(id).with_start(may_begin).with_progress(progress).with_room(room)
+        let context = self.context(cancel).for_call(id).of_session(self.session.identity());
+        context.with_start(may_begin).with_progress(progress).with_room(room)
     }
 
     /// A result that a `tool_result` handler has not passed is never shown: the handler may be there to redact it.
