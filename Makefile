@@ -3,36 +3,49 @@
 PROFILE ?= release
 PYTHON ?= python3
 export MIDRUN_PROFILE := $(PROFILE)
+# Cargo reads this in place of MAKEFLAGS, and so keeps its own number of jobs.
+export CARGO_MAKEFLAGS :=
 
 BIN := .venv/bin
 CARGO_PROFILE := --profile $(if $(filter debug,$(PROFILE)),dev,$(PROFILE))
 KIT := $(BIN)/python tests/conformance
 SUBJECTS := rust c python node
-SCHEMA := cargo run --quiet --package midrun --features rpc --example schema
+CONFORMANCE := $(SUBJECTS:%=test-conformance-%)
+PACK := PATH="$(CURDIR)/$(BIN):$$PATH" packaging
 
 VENV := .venv/installed
 NODE_MODULES := node_modules/.package-lock.json
 PI := tests/pi/node_modules/.package-lock.json
 BENCH_PEERS := build/bench-venv/installed
 
-.NOTPARALLEL:
-.PHONY: build build-rust demo generate format lint test test-core test-bindings test-conformance test-programs \
-	test-packages test-real test-real-served system-tools dist bench stress clean
+.PHONY: build build-rust demo generate format lint check-platforms test test-tools test-unoptimized test-core test-bindings \
+	test-python test-node test-conformance $(CONFORMANCE) test-programs test-packages test-source-packages test-real \
+	test-real-served system-tools dist bench stress clean
 
 build: build-rust build-c $(VENV) $(NODE_MODULES)
 	VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --quiet --locked $(CARGO_PROFILE)
 	npm run --silent build
 
 build-rust:
-	cargo build --locked $(CARGO_PROFILE) --workspace --exclude midrun-python --exclude midrun-example
+	cargo build --locked $(CARGO_PROFILE) --workspace --exclude midrun-python
 
 include bindings-c/c.mk
+$(C_SHARED) $(C_STATIC): build-rust ;
 
+# Before a `make build`, the demo gets an unoptimized package of its own, which is ready much sooner.
+ifeq ($(wildcard bindings-python/python/midrun/*.so),)
+demo:
+	@echo "Building the Python package for the demo, which takes about two minutes the first time"
+	$(PYTHON) -m venv build/demo
+	MATURIN_PEP517_ARGS="--locked --profile dev" build/demo/bin/pip install --quiet --disable-pip-version-check .
+	build/demo/bin/python examples/python/demo.py
+else
 demo: build
 	$(BIN)/python examples/python/demo.py
+endif
 
 generate: $(VENV) $(NODE_MODULES) generate-c
-	$(SCHEMA) > schema/new.json && mv schema/new.json schema/midrun.schema.json
+	cargo run --quiet --package midrun --features rpc --example schema > schema/new.json && mv schema/new.json schema/midrun.schema.json
 	$(BIN)/python bindings-python/generate_types.py --write
 	npm run --silent generate
 
@@ -46,7 +59,7 @@ format: $(VENV) $(NODE_MODULES)
 lint: $(VENV) $(NODE_MODULES) system-tools
 	cargo fmt --all --check
 	cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
-	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	nice cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
@@ -54,27 +67,49 @@ lint: $(VENV) $(NODE_MODULES) system-tools
 	npm run --silent lint
 	PATH="$$PATH:build/tools/bin" actionlint .github/workflows/*.yml
 
-test: lint test-core test-bindings test-conformance test-programs test-packages
+check-platforms:
+	tests/check-platforms
+
+# Downloads run beside the build. Then the groups, which mostly wait, run three at a time, the longest first.
+test:
+	$(MAKE) --jobs=2 dist test-tools
+	$(MAKE) --jobs=3 --keep-going --output-sync=recurse $(addprefix --old-file=,build build-rust dist system-tools) \
+		test-unoptimized test-programs test-bindings test-conformance $(MORE_TESTS) test-packages
+
+test-tools: $(VENV) $(NODE_MODULES) $(PI) system-tools
+
+# These share target/debug, so they take turns.
+test-unoptimized:
+	$(MAKE) --jobs=1 --keep-going --old-file=dist --old-file=system-tools lint test-core test-source-packages
 
 test-core:
-	cargo test --locked --package midrun --package midrun-c
-	$(SCHEMA) | diff schema/midrun.schema.json - || { echo "The schema is stale: run make generate"; exit 1; }
+	nice cargo test --locked --package midrun --package midrun-c --no-run
+	cargo test --locked --package midrun --package midrun-c --no-fail-fast
+	target/debug/examples/schema | diff schema/midrun.schema.json - || { echo "The schema is stale: run make generate"; exit 1; }
 
-test-bindings: build test-c
+test-bindings: test-python test-node test-c
+
+test-python: build
 	$(BIN)/pytest --quiet bindings-python/tests
+
+test-node: build
 	npm test
 
-test-conformance: build
-	for subject in $(SUBJECTS); do \
-		$(KIT) check "tests/conformance/subject $$subject" && $(KIT) soak "tests/conformance/subject $$subject" || exit 1; \
-	done
+test-conformance: $(CONFORMANCE)
+
+$(CONFORMANCE): test-conformance-%: build
+	$(KIT) check "tests/conformance/subject $*"
+	$(KIT) soak "tests/conformance/subject $*"
 
 test-programs: build $(PI) system-tools
 	$(BIN)/pytest --quiet tests/process tests/web tests/manual
 	cd tests/pi && npm test
 
 test-packages: dist
-	$(BIN)/pytest --quiet tests/packages
+	$(BIN)/pytest --quiet tests/packages/test_binaries.py
+
+test-source-packages: dist
+	nice $(BIN)/pytest --quiet tests/packages/test_sources.py
 
 test-real: build
 	tests/real-model/with-server $(MAKE) --no-print-directory test-real-served
@@ -85,11 +120,9 @@ test-real-served: test-real-c
 
 dist: build
 	rm -rf dist
-	$(BIN)/maturin build --quiet --locked $(CARGO_PROFILE) --out dist
-	$(BIN)/maturin sdist --out dist
-	npm pack --silent --pack-destination dist
-	cargo package --quiet --locked --allow-dirty --no-verify --package midrun
-	cp target/package/midrun-*.crate dist
+	$(PACK)/binaries
+	$(PACK)/npm
+	$(PACK)/sources
 
 bench: build $(PI) $(BENCH_PEERS)
 	$(BIN)/python tests/bench/run.py $(BENCH_FLAGS)

@@ -41,16 +41,7 @@ stress-c: $(C_OUT)/tests $(C_OUT)/tests-asan
 		--show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect $(C_OUT)/tests
 
 install: $(C_SHARED) $(C_STATIC)
-	install -d "$(DESTDIR)$(PREFIX)/include" "$(DESTDIR)$(PREFIX)/lib/pkgconfig"
-	install -m 644 $(C_HEADER) "$(DESTDIR)$(PREFIX)/include/midrun.h"
-	install -m 644 $(C_STATIC) "$(DESTDIR)$(PREFIX)/lib/libmidrun.a"
-	install -m 755 $(C_SHARED) "$(DESTDIR)$(PREFIX)/lib/libmidrun.so.$(C_VERSION)"
-	ln -sf libmidrun.so.$(C_VERSION) "$(DESTDIR)$(PREFIX)/lib/$(C_SONAME)"
-	ln -sf $(C_SONAME) "$(DESTDIR)$(PREFIX)/lib/libmidrun.so"
-	{ echo "prefix=$(PREFIX)" | sed 's/ /\\ /g' && \
-		sed 's/@VERSION@/$(C_VERSION)/; s/@SYSTEM_LIBS@/$(C_SYSTEM_LIBS)/' bindings-c/midrun.pc.in; \
-	} > "$(DESTDIR)$(PREFIX)/lib/pkgconfig/midrun.pc"
-	chmod 644 "$(DESTDIR)$(PREFIX)/lib/pkgconfig/midrun.pc"
+	packaging/c-library target/$(PROFILE) "$(DESTDIR)$(PREFIX)" "$(PREFIX)" "$(C_SYSTEM_LIBS)"
 
 $(C_OUT)/$(C_SONAME): | $(C_SHARED)
 	mkdir -p $(C_OUT)

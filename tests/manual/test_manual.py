@@ -55,9 +55,8 @@ def test_c(source, tmp_path):
     assert run("./a.out", cwd=tmp_path)
 
 
-@pytest.mark.timeout(1800)
 def test_the_rust_example():
-    said = run("cargo", "run", "--quiet", "--locked", "--package", "midrun-example", cwd=ROOT)
+    said = run(BUILT / "example-steer", cwd=ROOT)
     assert re.search("tool: Migrated orders.*user: Leave the users.*user: Then write a summary", said, re.DOTALL)
 
 
