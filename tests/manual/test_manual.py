@@ -42,7 +42,8 @@ def test_python(source, tmp_path):
 def test_node(source, tmp_path):
     (tmp_path / "node_modules").mkdir()
     (tmp_path / "node_modules/midrun").symlink_to(ROOT)
-    (tmp_path / "node_modules/zod").symlink_to(ROOT / "node_modules/zod")
+    for package in ("zod", "ai", "@opentelemetry"):
+        (tmp_path / "node_modules" / package).symlink_to(ROOT / "node_modules" / package)
     (tmp_path / "program.js").write_text(source)
     run("node", "program.js", cwd=tmp_path)
 
