@@ -1,4 +1,4 @@
-"""Measures midrun beside its peers, then at scale, and prints the tables of docs/performance.md."""
+"""Measures midrun beside its peers, then at scale and in each format, and prints the tables of docs/performance.md."""
 
 import argparse
 import json
@@ -64,7 +64,7 @@ def at_scale(url):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", choices=["peers", "scale"])
+    parser.add_argument("--only", choices=["peers", "scale", "formats"])
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
     arguments = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -72,16 +72,20 @@ def main():
 
     with subprocess.Popen([*KIT, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
         url = server.stdout.readline().strip()
-        if arguments.only != "scale":
+        if arguments.only in (None, "peers"):
             medians = against_peers(url, arguments.rounds)
             print(peer_table(medians), end="\n\n", flush=True)
             if arguments.chart:
                 arguments.chart.write_text(chart(medians))
-        if arguments.only != "peers":
+        if arguments.only in (None, "scale"):
             scale = at_scale(url)
-            print(scale_table(scale))
+            print(scale_table(scale), end="\n\n", flush=True)
             if any(host["streaming_faults"] for host in scale.values()):
                 sys.exit("a steered session lost or doubled something")
+    if arguments.only in (None, "formats"):
+        command = [*KIT, "formats", SUBJECTS["midrun-rust"], "--rounds", str(arguments.rounds)]
+        if subprocess.run(command, cwd=ROOT).returncode:
+            sys.exit("a turn in one format costs more than 1.2 times one in Chat Completions")
 
 
 main()

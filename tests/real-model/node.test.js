@@ -16,6 +16,7 @@ const parameters = {
 for (const [api, baseUrl] of [
   ["openai-completions", `${url}/v1`],
   ["anthropic-messages", url],
+  ["openai-responses", `${url}/v1`],
 ]) {
   const model = { api, baseUrl, id: "smol", temperature: 0, maxTokens: 100 };
 

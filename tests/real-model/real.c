@@ -73,8 +73,8 @@ static void abort_in_mid_stream(void) {
 int main(void) {
     const char *root = getenv("MIDRUN_REAL_URL");
     check(root != NULL, "MIDRUN_REAL_URL is set", NULL);
-    const char *apis[][2] = {{"openai-completions", "/v1"}, {"anthropic-messages", ""}};
-    for (int at = 0; at < 2; at++) {
+    const char *apis[][2] = {{"openai-completions", "/v1"}, {"anthropic-messages", ""}, {"openai-responses", "/v1"}};
+    for (int at = 0; at < 3; at++) {
         open_session(apis[at][0], root, apis[at][1]);
         call_and_steer();
         open_session(apis[at][0], root, apis[at][1]);

@@ -9,9 +9,9 @@ URL = os.environ.get("MIDRUN_REAL_URL", "").rstrip("/")
 pytestmark = [pytest.mark.skipif(not URL, reason="MIDRUN_REAL_URL is not set"), pytest.mark.timeout(600)]
 
 
-@pytest.fixture(params=[("openai-completions", "/v1"), ("anthropic-messages", "")], ids=lambda pair: pair[0])
+@pytest.fixture(params=["openai-completions", "anthropic-messages", "openai-responses"])
 def model(request):
-    api, path = request.param
+    api, path = request.param, "" if request.param == "anthropic-messages" else "/v1"
     return {"api": api, "base_url": URL + path, "id": "smol", "api_key": "unused", "temperature": 0, "max_tokens": 300}
 
 

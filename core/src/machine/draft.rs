@@ -56,6 +56,8 @@ impl Draft {
                 self.sign(&data, true, events);
                 self.end_block(events);
             }
+            Delta::TextSignature(signature) => self.sign_text(signature),
+            Delta::Alive => {}
             Delta::EndBlock => self.end_block(events),
             Delta::Call { id, name } => {
                 self.end_block(events);
@@ -148,6 +150,15 @@ impl Draft {
         if let AssistantContent::Thinking { thinking_signature, redacted, .. } = &mut self.message.content[at] {
             thinking_signature.get_or_insert_default().push_str(piece);
             *redacted = is_redacted;
+        }
+    }
+
+    fn sign_text(&mut self, signature: String) {
+        let texts = self.message.content.iter().filter(|block| matches!(block, AssistantContent::Text { .. })).count();
+        if let Some(earlier) = texts.checked_sub(1) {
+            self.bytes += BLOCK_BYTES + signature.len();
+            self.message.text_signatures.resize(earlier, String::new());
+            self.message.text_signatures.push(signature);
         }
     }
 

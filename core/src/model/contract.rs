@@ -117,6 +117,10 @@ pub enum Delta {
     Signature(String),
     /// A whole block of encrypted thinking.
     RedactedThinking(String),
+    /// Opaque data that the provider wants back with the last text block.
+    TextSignature(String),
+    /// The model is thinking unseen. It adds nothing, but the stream is not idle.
+    Alive,
     /// Ends the open text or thinking block, so that the next piece opens another.
     EndBlock,
     /// Opens the reply's next call; calls count from 0. An id that is empty or was used before is replaced.
@@ -166,6 +170,10 @@ pub struct Failure {
 impl Failure {
     pub(crate) fn ended_early() -> Self {
         Self::transient(ErrorCode::Connection, "the stream ended without a stop reason")
+    }
+
+    pub(crate) fn lost_call() -> Self {
+        Self::transient(ErrorCode::Provider, "the reply stopped for a tool call, but holds none")
     }
 
     pub fn transient(code: ErrorCode, message: impl Into<String>) -> Self {

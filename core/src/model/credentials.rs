@@ -181,6 +181,7 @@ fn has_key(headers: &HeaderMap) -> bool {
 fn key_header(api: Api, key: &str, source: &str) -> Result<Header> {
     match api {
         Api::AnthropicMessages if source != ANTHROPIC_TOKEN => header("x-api-key", key, source),
+        Api::GoogleGenerativeAi => header("x-goog-api-key", key, source),
         _ => header("authorization", &format!("Bearer {}", key.trim()), source),
     }
 }

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Supplier;
-use crate::vocabulary::{Cost, Error, ErrorCode, Result, Usage};
+use super::{Prices, Supplier};
+use crate::vocabulary::{Error, ErrorCode, Result};
 
 pub(super) const EXAMPLE: &str = "openai/gpt-6.2-sol";
 
@@ -31,7 +31,7 @@ pub struct Endpoint {
     /// Gives headers anew for each request. They outrank `headers`.
     #[serde(skip)]
     pub headers_from: Option<Supplier>,
-    /// In tokens. Without it, compaction waits for the provider's overflow error.
+    /// In tokens. If the catalogue has none either, compaction waits for the provider's overflow error.
     pub context_window: Option<u64>,
     /// The most tokens of one reply, thinking included.
     pub max_tokens: Option<u64>,
@@ -43,10 +43,12 @@ pub struct Endpoint {
     pub extra_body: Map<String, Value>,
     pub cost: Option<Prices>,
     pub prompt_cache: Option<PromptCache>,
-    /// How Anthropic Messages is asked to think. By default the model's id decides.
+    /// How Claude or Gemini is asked to think: by a level, or by a number of tokens. By default the model decides.
     pub thinking_mode: Option<ThinkingMode>,
     /// False for a model that reads only text: it gets a note in place of each image.
     pub images: Option<bool>,
+    /// False for a model that reads no PDFs: it gets a note in place of each.
+    pub documents: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -55,6 +57,10 @@ pub enum Api {
     OpenAiCompletions,
     #[serde(rename = "anthropic-messages")]
     AnthropicMessages,
+    #[serde(rename = "openai-responses")]
+    OpenAiResponses,
+    #[serde(rename = "google-generative-ai")]
+    GoogleGenerativeAi,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -79,18 +85,6 @@ pub enum PromptCache {
 pub enum ThinkingMode {
     Adaptive,
     Budget,
-}
-
-/// US dollars for a million tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Prices {
-    pub input: f64,
-    pub output: f64,
-    /// By default, the price of input.
-    pub cache_read: Option<f64>,
-    /// By default, the price of input.
-    pub cache_write: Option<f64>,
 }
 
 impl Endpoint {
@@ -162,17 +156,8 @@ impl Api {
         match self {
             Self::OpenAiCompletions => "openai-completions",
             Self::AnthropicMessages => "anthropic-messages",
+            Self::OpenAiResponses => "openai-responses",
+            Self::GoogleGenerativeAi => "google-generative-ai",
         }
-    }
-}
-
-impl Prices {
-    pub(crate) fn of(&self, usage: &Usage) -> Cost {
-        let dollars = |tokens: u64, price: f64| tokens as f64 * price / 1e6;
-        let input = dollars(usage.input, self.input);
-        let output = dollars(usage.output, self.output);
-        let cache_read = dollars(usage.cache_read, self.cache_read.unwrap_or(self.input));
-        let cache_write = dollars(usage.cache_write, self.cache_write.unwrap_or(self.input));
-        Cost { input, output, cache_read, cache_write, total: input + output + cache_read + cache_write }
     }
 }

@@ -1,5 +1,6 @@
 //! The providers that can be named, and where each departs from its API.
 
+use super::quirks::{COMPATIBLE, Quirks};
 use super::{Api, MaxTokensField};
 use crate::vocabulary::{Error, ErrorCode, Result};
 
@@ -15,31 +16,6 @@ pub(super) struct Preset {
     pub header_variables: &'static [(&'static str, &'static str)],
     pub quirks: Quirks,
 }
-
-#[derive(Clone, Copy)]
-pub(super) struct Quirks {
-    pub max_tokens_field: MaxTokensField,
-    /// Takes `stream_options`.
-    pub stream_options: bool,
-    /// Takes `prompt_cache_key`.
-    pub cache_key: bool,
-    /// Wants call ids of exactly nine letters or digits.
-    pub short_call_ids: bool,
-    /// Wants `reasoning_content` on each past reply that made calls.
-    pub needs_reasoning: bool,
-    /// Wants a thought signature on the first call of each past reply.
-    pub needs_call_signature: bool,
-}
-
-/// What most compatible servers accept.
-pub(super) const COMPATIBLE: Quirks = Quirks {
-    max_tokens_field: MaxTokensField::MaxTokens,
-    stream_options: true,
-    cache_key: false,
-    short_call_ids: false,
-    needs_reasoning: false,
-    needs_call_signature: false,
-};
 
 /// Holds a bearer token, where Anthropic's other variable holds an API key.
 pub(super) const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
@@ -57,11 +33,17 @@ const fn compatible(name: &'static str, base_url: &'static str, key_variables: &
     }
 }
 
-pub(super) static PRESETS: [Preset; 10] = [
+pub(super) static PRESETS: [Preset; 11] = [
     Preset {
+        api: Api::OpenAiResponses,
         base_url_variable: Some("OPENAI_BASE_URL"),
         header_variables: &[("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")],
-        quirks: Quirks { max_tokens_field: MaxTokensField::MaxCompletionTokens, cache_key: true, ..COMPATIBLE },
+        quirks: Quirks {
+            max_tokens_field: MaxTokensField::MaxCompletionTokens,
+            cache_key: true,
+            max_effort: false,
+            ..COMPATIBLE
+        },
         ..compatible("openai", "https://api.openai.com/v1", &["OPENAI_API_KEY"])
     },
     Preset {
@@ -69,10 +51,22 @@ pub(super) static PRESETS: [Preset; 10] = [
         base_url_variable: Some("ANTHROPIC_BASE_URL"),
         ..compatible("anthropic", "https://api.anthropic.com", &["ANTHROPIC_API_KEY", ANTHROPIC_TOKEN])
     },
-    compatible("openrouter", "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"]),
+    Preset {
+        api: Api::GoogleGenerativeAi,
+        base_url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
+        ..compatible(
+            "google",
+            "https://generativelanguage.googleapis.com/v1beta",
+            &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+        )
+    },
+    Preset {
+        quirks: Quirks { cache_marks: true, reports_cost: true, ..COMPATIBLE },
+        ..compatible("openrouter", "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"])
+    },
     compatible("groq", "https://api.groq.com/openai/v1", &["GROQ_API_KEY"]),
     Preset {
-        quirks: Quirks { needs_reasoning: true, ..COMPATIBLE },
+        quirks: Quirks { needs_reasoning: true, thinking_switch: true, ..COMPATIBLE },
         ..compatible("deepseek", "https://api.deepseek.com", &["DEEPSEEK_API_KEY"])
     },
     Preset {
@@ -95,6 +89,12 @@ impl Preset {
             let message = format!("unknown provider {name:?}: use one of {known}, or give api and baseUrl");
             Error::new(ErrorCode::UnknownProvider, message)
         })
+    }
+
+    /// OpenAI's two APIs share a base URL, wherever both are served.
+    pub fn speaks(&self, api: Api) -> bool {
+        api == self.api
+            || [api, self.api].iter().all(|api| matches!(api, Api::OpenAiCompletions | Api::OpenAiResponses))
     }
 
     pub fn is_at(&self, base_url: &str) -> bool {

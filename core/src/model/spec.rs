@@ -12,7 +12,10 @@ use serde_json::Value;
 use super::anthropic::Anthropic;
 use super::endpoint::EXAMPLE;
 use super::environment::MODEL_VARIABLE;
+use super::gemini::Gemini;
 use super::openai::OpenAi;
+use super::repair::Repaired;
+use super::responses::Responses;
 use super::target::Target;
 use super::wire::Adapter;
 use super::{Api, Endpoint, Environment, Model, Script, ScriptedModel};
@@ -41,7 +44,7 @@ impl ModelSpec {
             Some(Self::Name(name)) => adapter(&Endpoint::from_name(name)?, environment),
             Some(Self::Endpoint(endpoint)) => adapter(endpoint, environment),
             Some(Self::Scripted(model)) => Ok(Arc::new(model.clone())),
-            Some(Self::Custom(model)) => Ok(model.clone()),
+            Some(Self::Custom(model)) => Ok(Arc::new(Repaired::new(model.clone()))),
             Some(Self::Within(spec, own)) => Self::resolve_in(spec.as_deref(), own),
         }
     }
@@ -101,6 +104,8 @@ fn adapter(endpoint: &Endpoint, environment: &Environment) -> Result<Arc<dyn Mod
     Ok(match target.api {
         Api::OpenAiCompletions => Arc::new(Adapter::<OpenAi>::new(target)),
         Api::AnthropicMessages => Arc::new(Adapter::<Anthropic>::new(target)),
+        Api::OpenAiResponses => Arc::new(Adapter::<Responses>::new(target)),
+        Api::GoogleGenerativeAi => Arc::new(Adapter::<Gemini>::new(target)),
     })
 }
 

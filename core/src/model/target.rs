@@ -1,13 +1,16 @@
-//! An endpoint after checking: its URL, headers and settings, prepared once for all requests.
+//! An endpoint after checking: its URL, key and settings, prepared once for all requests.
 
 use reqwest::Url;
 use serde_json::{Map, Value};
 
+use super::catalogue::{Facts, Trait};
 use super::credentials::Credentials;
-use super::presets::{COMPATIBLE, PRESETS, Preset, Quirks};
+use super::location::{Location, without_query};
+use super::prices::{Tariff, charged};
+use super::quirks::Quirks;
 use super::secrets::Secrets;
-use super::{Api, Endpoint, Environment, ModelInfo, Prices, PromptCache, ThinkingMode};
-use crate::vocabulary::{Error, ErrorCode, Result};
+use super::{Api, Endpoint, Environment, InputKind, ModelInfo, Prices, PromptCache, ThinkingMode};
+use crate::vocabulary::{Cost, Error, ErrorCode, Result, ThinkingLevel, Usage};
 
 pub(super) struct Target {
     pub api: Api,
@@ -15,62 +18,92 @@ pub(super) struct Target {
     pub url: Url,
     pub credentials: Credentials,
     pub quirks: Quirks,
-    pub temperature: Option<f64>,
+    /// The endpoint's own limit. The catalogue's is the one that a provider applies anyway.
+    pub max_tokens: Option<u64>,
     pub extra_body: Map<String, Value>,
-    pub prices: Option<Prices>,
     pub prompt_cache: PromptCache,
     pub thinking_mode: Option<ThinkingMode>,
     pub images: bool,
+    pub documents: bool,
+    pub facts: Option<Facts>,
+    temperature: Option<f64>,
+    tariff: Option<Tariff>,
+    /// Whether the charge that the provider reports is the cost.
+    is_billed: bool,
 }
 
 impl Target {
     pub fn new(endpoint: &Endpoint, environment: &Environment) -> Result<Self> {
         check_settings(endpoint)?;
-        let Location { api, base_url, preset, at_home } = locate(endpoint, environment)?;
-        let mut url = parse_base(&base_url)?;
+        let location = Location::of(endpoint, environment)?;
+        let url = location.url(&endpoint.id);
+        let Location { api, base, preset, at_home, facts } = location;
+        check_extra_body(endpoint, api)?;
+        let known = facts.as_ref().map(|facts| &facts.model);
         let info = ModelInfo {
             id: endpoint.id.clone(),
             api: api.name().into(),
             provider: endpoint.label().into(),
-            base_url: Some(without_query(&url).trim_end_matches('/').into()),
-            context_window: endpoint.context_window,
-            max_tokens: endpoint.max_tokens,
+            base_url: Some(without_query(&base).trim_end_matches('/').into()),
+            context_window: endpoint.context_window.or(known.map(|known| known.context_window)),
+            max_tokens: endpoint.max_tokens.or(known.map(|known| known.max_tokens)),
         };
-        let base_path = url.path().trim_end_matches('/');
-        url.set_path(&match api {
-            Api::OpenAiCompletions => format!("{base_path}/chat/completions"),
-            Api::AnthropicMessages => format!("{}/v1/messages", base_path.strip_suffix("/v1").unwrap_or(base_path)),
-        });
-
         let mut secrets = Secrets::default();
-        secrets.add_query(&url);
+        secrets.add_query(&base);
         let credentials = Credentials::new(endpoint, api, preset.filter(|_| at_home), environment, secrets)?;
-        let mut quirks = preset.map_or(COMPATIBLE, |preset| preset.quirks);
-        quirks.max_tokens_field = endpoint.max_tokens_field.unwrap_or(quirks.max_tokens_field);
-        // Mistral's chat templates check ids wherever its models are served.
-        let id = endpoint.id.to_ascii_lowercase();
-        quirks.short_call_ids |= ["mistral", "mixtral", "ministral", "magistral", "codestral", "devstral"]
-            .iter()
-            .any(|family| id.contains(family));
+
+        let reads = |kind| known.is_none_or(|known| known.input.contains(&kind));
+        let images = endpoint.images.unwrap_or(reads(InputKind::Image));
+        let documents = endpoint.documents.unwrap_or(images && reads(InputKind::Document));
+        let prompt_cache = endpoint.prompt_cache.unwrap_or_default();
+        let caches_long = api == Api::AnthropicMessages && prompt_cache == PromptCache::Long;
+        let listed = facts.as_ref().and_then(|facts| facts.tariff.clone());
+        let listed = listed.map(|tariff| if caches_long { tariff.with_long_cache() } else { tariff });
+        let quirks = Quirks::of(endpoint, api, preset);
         Ok(Self {
             api,
             info,
             url,
             credentials,
             quirks,
-            temperature: endpoint.temperature,
+            max_tokens: endpoint.max_tokens,
             extra_body: endpoint.extra_body.clone(),
-            prices: endpoint.cost,
-            prompt_cache: endpoint.prompt_cache.unwrap_or_default(),
+            prompt_cache,
             thinking_mode: endpoint.thinking_mode,
-            images: endpoint.images.unwrap_or(true),
+            images,
+            documents,
+            facts,
+            temperature: endpoint.temperature,
+            tariff: endpoint.cost.map(|prices| Tariff(vec![(0, prices)])).or(listed),
+            is_billed: quirks.reports_cost && endpoint.cost.is_none(),
         })
     }
-}
 
-/// A URL as errors show it.
-pub(super) fn without_query(url: &Url) -> String {
-    url.origin().ascii_serialization() + url.path()
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.facts.as_ref().is_some_and(|facts| facts.traits.contains(&wanted))
+    }
+
+    /// The level that the model gets when a session asks for that one.
+    pub fn level(&self, asked: ThinkingLevel) -> ThinkingLevel {
+        self.facts.as_ref().map_or(asked, |facts| facts.nearest_level(asked))
+    }
+
+    /// Nothing if the model refuses a temperature at that level.
+    pub fn temperature(&self, level: ThinkingLevel) -> Option<f64> {
+        let thinks = level != ThinkingLevel::Off;
+        self.temperature
+            .filter(|_| !(self.has(Trait::NoTemperature) || thinks && self.has(Trait::ThinksWithoutTemperature)))
+    }
+
+    pub fn has_prices(&self) -> bool {
+        self.tariff.is_some() || self.is_billed
+    }
+
+    /// `usage` comes with the total that the provider reported, if any.
+    pub fn cost(&self, usage: &Usage) -> Cost {
+        let estimate = self.tariff.as_ref().map(|tariff| tariff.of(usage)).unwrap_or_default();
+        if self.is_billed && usage.cost.total > 0.0 { charged(usage.cost.total, estimate) } else { estimate }
+    }
 }
 
 fn invalid(message: impl Into<String>) -> Error {
@@ -90,54 +123,19 @@ fn check_settings(endpoint: &Endpoint) -> Result<()> {
             "model.cost must be 0 or more",
         ),
     ];
-    if let Some((_, message)) = faults.into_iter().find(|(found, _)| *found) {
-        return Err(invalid(message));
-    }
-    match ["messages", "system", "tools"].into_iter().find(|field| endpoint.extra_body.contains_key(*field)) {
+    faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, message)| Err(invalid(message)))
+}
+
+fn check_extra_body(endpoint: &Endpoint, api: Api) -> Result<()> {
+    let from_session = match api {
+        Api::OpenAiCompletions | Api::AnthropicMessages => ["messages", "system", "tools"],
+        Api::OpenAiResponses => ["input", "instructions", "tools"],
+        Api::GoogleGenerativeAi => ["contents", "systemInstruction", "tools"],
+    };
+    match from_session.into_iter().find(|field| endpoint.extra_body.contains_key(*field)) {
         Some(field) => Err(invalid(format!("model.extraBody cannot set {field}, which comes from the session"))),
         None => Ok(()),
     }
-}
-
-struct Location {
-    api: Api,
-    base_url: String,
-    preset: Option<&'static Preset>,
-    /// Whether the URL is the preset's own, so that its variables may be sent there.
-    at_home: bool,
-}
-
-fn locate(endpoint: &Endpoint, environment: &Environment) -> Result<Location> {
-    let given_url = endpoint.base_url.as_deref().map(str::trim);
-    if let (Some(api), Some(base_url)) = (endpoint.api, given_url) {
-        let preset = PRESETS.iter().find(|preset| preset.api == api && preset.is_at(base_url));
-        return Ok(Location { api, base_url: base_url.into(), preset, at_home: true });
-    }
-    let name = endpoint.provider.as_deref().ok_or_else(|| invalid("model needs provider, or both api and baseUrl"))?;
-    let preset = Preset::named(name)?;
-    if endpoint.api.is_some_and(|api| api != preset.api) {
-        return Err(invalid(format!("{name} speaks {}: another model.api needs a baseUrl", preset.api.name())));
-    }
-    let base_url = given_url.map(String::from).or_else(|| environment.get(preset.base_url_variable?));
-    Ok(Location {
-        api: preset.api,
-        base_url: base_url.unwrap_or_else(|| preset.base_url.into()),
-        preset: Some(preset),
-        at_home: given_url.is_none_or(|url| preset.is_at(url)),
-    })
-}
-
-/// Its errors do not quote the URL, which may hold a credential.
-fn parse_base(base_url: &str) -> Result<Url> {
-    let fault = |why: &str| invalid(format!("the model's baseUrl {why}"));
-    if !["http://", "https://"].iter().any(|scheme| base_url.to_ascii_lowercase().starts_with(scheme)) {
-        return Err(fault("must start with http:// or https://"));
-    }
-    let url = Url::parse(base_url).map_err(|cause| fault(&format!("is not a URL: {cause}")))?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(fault("cannot hold a user name or password: use apiKey or headers"));
-    }
-    Ok(url)
 }
 
 #[cfg(test)]
@@ -163,7 +161,7 @@ mod tests {
     #[test]
     fn each_preset_has_its_url_and_its_key() {
         for (name, url, variable) in [
-            ("openai", "https://api.openai.com/v1/chat/completions", "OPENAI_API_KEY"),
+            ("openai", "https://api.openai.com/v1/responses", "OPENAI_API_KEY"),
             ("anthropic", "https://api.anthropic.com/v1/messages", "ANTHROPIC_AUTH_TOKEN"),
             ("openrouter", "https://openrouter.ai/api/v1/chat/completions", "OPENROUTER_API_KEY"),
             ("groq", "https://api.groq.com/openai/v1/chat/completions", "GROQ_API_KEY"),
@@ -185,6 +183,36 @@ mod tests {
         }
         for name in ["ollama", "llama.cpp"] {
             assert!(!target(json!({"provider": name, "id": "m"}), &[]).unwrap().headers().contains_key(AUTHORIZATION));
+        }
+    }
+
+    #[test]
+    fn google_takes_its_key_in_a_header_of_its_own() {
+        for variable in ["GOOGLE_API_KEY", "GEMINI_API_KEY"] {
+            let found = target(json!({"provider": "google", "id": "models/a/b?c"}), &[variable]).unwrap();
+            let url = "https://generativelanguage.googleapis.com/v1beta/models/a%2Fb%3Fc:streamGenerateContent?alt=sse";
+            assert_eq!((found.url.as_str(), found.headers()["x-goog-api-key"].to_str().unwrap()), (url, variable));
+        }
+    }
+
+    #[test]
+    fn openai_stays_on_chat_completions_for_what_was_written_for_it_unless_the_model_cannot() {
+        let (chat, responses) = (Api::OpenAiCompletions, Api::OpenAiResponses);
+        for (fields, expected) in [
+            (json!({}), [responses; 3]),
+            (json!({"baseUrl": "https://api.openai.com/v1/"}), [responses; 3]),
+            (json!({"baseUrl": "http://127.0.0.1:1/v1"}), [chat, chat, responses]),
+            (json!({"extraBody": {"seed": 1}}), [chat, chat, responses]),
+            (json!({"maxTokensField": "max_tokens"}), [chat, chat, responses]),
+            (json!({"api": "openai-completions"}), [chat; 3]),
+            (json!({"api": "openai-responses", "extraBody": {"top_p": 1}}), [responses; 3]),
+        ] {
+            let api = |id: &str| {
+                let mut endpoint = fields.clone();
+                (endpoint["provider"], endpoint["id"]) = ("openai".into(), id.into());
+                target(endpoint, &["OPENAI_API_KEY"]).unwrap().api
+            };
+            assert_eq!(["unknown", "gpt-6-luna", "gpt-6.2-sol"].map(api), expected, "{fields}");
         }
     }
 

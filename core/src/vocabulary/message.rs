@@ -45,6 +45,9 @@ pub struct AssistantMessage {
     /// Identifies the prompt that the thinking signatures are bound to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signature_scope: Option<String>,
+    /// Opaque data that the provider wants back with each text block, in their order. An empty one stands for none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub text_signatures: Vec<String>,
     pub usage: Usage,
     pub stop_reason: StopReason,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -62,7 +62,7 @@ async fn caching_can_be_long_or_off() {
 async fn thinking_follows_the_model_and_the_output_limit() {
     let request = Request { thinking_level: ThinkingLevel::High, ..request([user("hi")]) };
     let budget = |tokens: u64| json!({"type": "enabled", "budget_tokens": tokens});
-    let adaptive = json!({"type": "adaptive"});
+    let adaptive = json!({"type": "adaptive", "display": "summarized"});
     for (mut options, thinking, max_tokens) in [
         (json!({"id": "claude-sonnet-4-5-20250929"}), budget(16_384), 32_000),
         (json!({"id": "claude-opus-4-20250514"}), budget(16_384), 32_000),

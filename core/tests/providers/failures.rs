@@ -33,13 +33,12 @@ async fn check(table: impl IntoIterator<Item = (u16, Value)>, code: ErrorCode, t
 #[tokio::test]
 async fn statuses() {
     check([408, 409, 500, 502, 503, 529].map(|status| (status, plain("no"))), Provider, true).await;
-    check([400, 404, 413, 422].map(|status| (status, plain("no"))), Provider, false).await;
+    check([400, 404, 422].map(|status| (status, plain("no"))), Provider, false).await;
     check([401, 403].map(|status| (status, plain("no"))), Authentication, false).await;
     check([(400, json!([plain("API key not valid. Pass another.")]))], Authentication, false).await;
     check([(400, error("", json!("content_filter"), "filtered"))], Refused, false).await;
-    let lasting =
-        [(413, error("request_too_large", Value::Null, "too big")), (500, plain("image input is not supported"))];
-    check(lasting, Provider, false).await;
+    check([(500, plain("image input is not supported"))], Provider, false).await;
+    check([(400, error("", json!("tool_use_failed"), "Tool call validation failed"))], Provider, true).await;
 }
 
 #[tokio::test]
@@ -53,6 +52,9 @@ async fn an_empty_account_is_not_retried() {
         ),
         (400, plain("Your credit balance is too low")),
         (402, plain("Pay")),
+        (429, error("", json!("project_spend_limit_exceeded"), "Spent")),
+        (429, json!([{"error": {"details": [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]}}])),
+        (400, json!({"error": {"status": "FAILED_PRECONDITION", "message": "Please enable billing"}})),
     ];
     check(table, Quota, false).await;
 }
@@ -70,9 +72,14 @@ async fn overflow_in_each_server_s_words() {
         "The count exceeds the maximum number of tokens allowed",
         "This model's maximum prompt length is 131072",
         "Please reduce the length of the messages",
+        "Input is too long for requested model.",
+        "Prompt too long",
+        "The input is longer than the model's context length",
+        "The input token count (9) is above 8",
     ];
     check(phrases.map(|phrase| (400, plain(phrase))), ContextOverflow, false).await;
     let shapes = [
+        (413, plain("no")),
         (400, error("", json!("context_length_exceeded"), "no")),
         (400, error("exceed_context_size_error", json!(400), "no")),
         (400, json!({"object": "error", "message": "maximum context length"})),
@@ -138,6 +145,8 @@ async fn the_server_may_say_whether_and_when_to_retry() {
         assert_eq!(with(429, headers).await.retry_after, milliseconds.map(Duration::from_millis), "{headers:?}");
     }
     assert_eq!(with(429, &[("Retry-After", "1e300")]).await.retry_after, Some(Duration::MAX));
+    let in_body = Answer::status(429, &[], r#"{"error": {"details": [{"retryDelay": "1.5s"}]}}"#);
+    assert_eq!(failure(GEMINI, in_body).await.retry_after, Some(Duration::from_millis(1500)));
     let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600));
     assert!((3000..=3600).contains(&with(429, &[("Retry-After", &date)]).await.retry_after.unwrap().as_secs()));
 }

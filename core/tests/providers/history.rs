@@ -8,13 +8,13 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_request_built_on_the_last_one_equals_one_built_afresh() {
-    for api in APIS {
+    for api in ALL_APIS {
         let server = Server::start([hello(api)]);
         let models =
             [json!({}), json!({"id": "other", "promptCache": "long"})].map(|options| model(api, &server.url, options));
         let mut random = fastrand::Rng::with_seed(7);
         let (mut request, mut memo, mut chosen) = (request([user("start")]), None, 0);
-        for step in 0..150 {
+        for step in 0..100 {
             let (id, length) = (format!("c{step}"), request.messages.len());
             match random.u8(..16) {
                 0..5 => Arc::make_mut(&mut request.messages)

@@ -36,9 +36,9 @@ async fn a_whole_conversation() {
             {"role": "system", "content": "Be brief."},
             {"role": "user", "content": [{"type": "text", "text": "say \"hi\"\0"}, picture]},
             {"role": "assistant", "content": null, "tool_calls": [made("c1"), made("c2")]},
-            {"role": "tool", "tool_call_id": "c1", "content": "(No text. Any image follows.)"},
+            {"role": "tool", "tool_call_id": "c1", "content": "(No text. Any attachment follows.)"},
             {"role": "tool", "tool_call_id": "c2", "content": "a\nb"},
-            {"role": "user", "content": [{"type": "text", "text": "The images from the tool results above:"}, picture]},
+            {"role": "user", "content": [{"type": "text", "text": "The attachments of the tool results above:"}, picture]},
             {"role": "user", "content": "one"},
             {"role": "user", "content": "two"},
         ],
@@ -126,6 +126,15 @@ async fn reasoning_goes_back_only_to_its_own_model_in_its_own_field() {
 }
 
 #[tokio::test]
+async fn thinking_that_came_as_parts_goes_back_as_one() {
+    let thought = |signature: &str| json!({"type": "thinking", "thinking": "hm", "thinkingSignature": signature});
+    let reply =
+        assistant(OPENAI, json!([thought("part:"), thought("part:s"), {"type": "text", "text": "ok"}, call("c1")]));
+    let part = json!({"type": "thinking", "thinking": [{"type": "text", "text": "hmhm"}], "signature": "s"});
+    assert_eq!(replayed(json!({}), reply).await["content"], json!([part, {"type": "text", "text": "ok"}]));
+}
+
+#[tokio::test]
 async fn gemini_gets_a_signature_on_its_calls() {
     let mut signed = call("c1");
     signed["thoughtSignature"] = "sig".into();
@@ -138,7 +147,7 @@ async fn gemini_gets_a_signature_on_its_calls() {
 
 #[tokio::test]
 async fn a_text_model_gets_a_note_for_an_image() {
-    for api in APIS {
+    for api in ALL_APIS {
         let request = request([json!({"role": "user", "content": [image()]})]);
         let body = sent(api, json!({"images": false}), &request).await.body.to_string();
         assert!(body.contains("An image was left out") && !body.contains("AAAA"), "{body}");

@@ -111,12 +111,18 @@ fn the_limit_is_on_one_event() {
 fn stop_reasons() {
     let (refused, broken) = (Err((ErrorCode::Refused, false)), Err((ErrorCode::Provider, true)));
     for (api, reason, expected) in [
-        (OPENAI, "tool_calls", Ok(Stop::Done)),
+        (OPENAI, "eos", Ok(Stop::Done)),
+        (OPENAI, "STOP", Ok(Stop::Done)),
+        (OPENAI, "tool_calls", broken),
+        (OPENAI, "network_error", broken),
+        (OPENAI, "never_heard_of", broken),
+        (OPENAI, "sensitive", refused),
         (OPENAI, "length", Ok(Stop::Length)),
         (OPENAI, "content_filter", refused),
         (OPENAI, "error", broken),
         (ANTHROPIC, "stop_sequence", Ok(Stop::Done)),
-        (ANTHROPIC, "tool_use", Ok(Stop::Done)),
+        (ANTHROPIC, "tool_use", broken),
+        (ANTHROPIC, "never_heard_of", broken),
         (ANTHROPIC, "pause_turn", Ok(Stop::Pause)),
         (ANTHROPIC, "max_tokens", Ok(Stop::Length)),
         (ANTHROPIC, "model_context_window_exceeded", Ok(Stop::Length)),
@@ -130,6 +136,32 @@ fn stop_reasons() {
     }
     let refusal = parse(OPENAI, events([chunk(json!({"refusal": "I cannot"})), finish("stop")])).1.unwrap().error;
     assert!(refusal.code == ErrorCode::Refused && refusal.message.contains("I cannot"));
+}
+
+#[test]
+fn a_gateway_s_stop_does_not_hide_what_happened_behind_it() {
+    for (native, stop) in [("MALFORMED_RESPONSE", None), ("MAX_TOKENS", Some(Stop::Length)), ("odd", Some(Stop::Done))]
+    {
+        let body = events([json!({"choices": [{"finish_reason": "stop", "native_finish_reason": native}]})]);
+        assert_eq!(parse(OPENAI, body).0.pop(), stop.map(Delta::Stop));
+    }
+}
+
+#[test]
+fn without_a_stop_reason_only_usage_after_the_content_shows_that_a_reply_is_whole() {
+    let (text, usage) = (chunk(json!({"content": "hi"})), json!({"usage": {"completion_tokens": 1}}));
+    let half = chunk(json!({"tool_calls": [{"function": {"name": "f", "arguments": "{"}}]}));
+    for (reply, is_whole) in [([&text, &usage], true), ([&usage, &text], false), ([&half, &usage], false)] {
+        assert_eq!(parse(OPENAI, events(reply.into_iter().cloned().chain(["[DONE]".into()]))).1.is_none(), is_whole);
+    }
+}
+
+#[test]
+fn a_ping_is_a_sign_of_life_only_while_the_model_thinks() {
+    for (kind, expected) in [("thinking", 1), ("text", 0)] {
+        let reply = block(0, json!({"type": kind}), &[]).into_iter().flat_map(|event| [event, json!({"type": "ping"})]);
+        assert_eq!(parse(ANTHROPIC, events(reply)).0.iter().filter(|delta| **delta == Delta::Alive).count(), expected);
+    }
 }
 
 #[test]
@@ -147,6 +179,11 @@ fn call_pieces_find_their_calls() {
         ("0|a|f|{ 0|b||}", "a:f{}"),
         ("0|a||{ 1|b|g|[] 0||f|}", "b:g[] a:f{}"),
         ("0|a||{} 5|||", "a:{}"),
+        ("0|a|f|{} 0|||[ 0|||1]", "a:f[1]"),
+        ("0|a|f|{} 0|a|f|[1]", "a:f[1]"),
+        ("0|a|f|[1] 0|||[ 0|||1]", "a:f[1]"),
+        ("0|a|f|[ 0|||1] 0|a|f|[1]", "a:f[1]"),
+        ("0|a|f|[1] 0|||[2]", "a:f[1][2]"),
     ] {
         let piece = |piece: &str| {
             let fields: Vec<_> = piece.split('|').map(|field| Some(field).filter(|field| !field.is_empty())).collect();

@@ -56,8 +56,11 @@ pub struct Server {
     state: Arc<State>,
 }
 
+/// Gives the answer to the last of the requests so far.
+type Rule = Box<dyn Fn(&[Received]) -> Answer + Send + Sync>;
+
 struct State {
-    answers: Vec<Answer>,
+    rule: Rule,
     received: Mutex<Vec<Received>>,
     closed: tokio::sync::Notify,
 }
@@ -68,11 +71,20 @@ impl Server {
         Self::with_tls(None, answers)
     }
 
+    /// Answers each request by its body.
+    pub fn judging(rule: impl Fn(&Value) -> Answer + Send + Sync + 'static) -> Self {
+        Self::listen(None, Box::new(move |received| rule(&received.last().unwrap().body)))
+    }
+
     pub fn with_tls(tls: Option<Arc<rustls::ServerConfig>>, answers: impl IntoIterator<Item = Answer>) -> Self {
+        let answers: Vec<_> = answers.into_iter().collect();
+        Self::listen(tls, Box::new(move |received| answers[received.len().min(answers.len()) - 1].clone()))
+    }
+
+    fn listen(tls: Option<Arc<rustls::ServerConfig>>, rule: Rule) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
-        let answers = answers.into_iter().collect();
-        let state = Arc::new(State { answers, received: Mutex::default(), closed: Default::default() });
+        let state = Arc::new(State { rule, received: Mutex::default(), closed: Default::default() });
         let shared = state.clone();
         thread::spawn(move || {
             for (connection, socket) in listener.incoming().flatten().enumerate() {
@@ -115,7 +127,7 @@ impl State {
             let answer = {
                 let mut received = self.received.lock();
                 received.push(Received { path, headers, body: serde_json::from_slice(&body).unwrap(), connection });
-                &self.answers[received.len().min(self.answers.len()) - 1]
+                (self.rule)(&received)
             };
             socket.get_mut().write_all(answer.bytes.as_bytes()).and_then(|()| socket.get_mut().flush()).ok()?;
             if answer.hang_up {

@@ -15,7 +15,7 @@ fn a_malformed_spec_names_the_field() {
     for (spec, words) in [
         (endpoint(json!({"base_url": "x"})), "unknown field `base_url`"),
         (endpoint(json!({"maxTokens": "9"})), "maxTokens: invalid type"),
-        (endpoint(json!({"api": "openai"})), "api: unknown variant `openai`, expected `openai-completions`"),
+        (endpoint(json!({"api": "openai"})), "api: unknown variant `openai`, expected one of `openai-completions`"),
         (endpoint(json!({"headers": KEY})), "headers: expected"),
         (json!({"provider": "openai"}), "missing field `id`"),
         (json!({"replies": ["a", {"toolCalls": [{"nam": "f"}]}]}), "replies[1]: toolCalls[0].nam: unknown field"),

@@ -9,7 +9,11 @@ use crate::server::{Answer, Received, Server};
 
 pub const OPENAI: &str = "openai-completions";
 pub const ANTHROPIC: &str = "anthropic-messages";
+pub const RESPONSES: &str = "openai-responses";
+pub const GEMINI: &str = "google-generative-ai";
+/// Those whose streams have an end marker.
 pub const APIS: [&str; 2] = [OPENAI, ANTHROPIC];
+pub const ALL_APIS: [&str; 4] = [OPENAI, ANTHROPIC, RESPONSES, GEMINI];
 pub const KEY: &str = "sk-planted/0123456789";
 
 pub fn events(events: impl IntoIterator<Item = Value>) -> String {
@@ -49,8 +53,19 @@ pub fn saying(api: &str, text: &str) -> Vec<Value> {
     [text, vec![message_delta("end_turn"), json!({"type": "message_stop"})]].concat()
 }
 
+pub fn candidate(parts: Value, reason: Option<&str>) -> Value {
+    json!({"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}]})
+}
+
 pub fn hello(api: &str) -> Answer {
-    Answer::events(&events(saying(api, "hello")))
+    Answer::events(&events(match api {
+        RESPONSES => vec![
+            json!({"type": "response.output_text.delta", "delta": "hello"}),
+            json!({"type": "response.completed", "response": {}}),
+        ],
+        GEMINI => vec![candidate(json!([{"text": "hello"}]), Some("STOP"))],
+        _ => saying(api, "hello"),
+    }))
 }
 
 pub fn resolve(spec: Value) -> midrun::Result<Arc<dyn Model>> {

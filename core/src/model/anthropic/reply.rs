@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::model::failure::classify_body;
 use crate::model::wire::{Parser, Progress, parse_event, too_large, unreadable};
-use crate::model::{Delta, Failure, Stop};
-use crate::vocabulary::{Error, ErrorCode, Usage};
+use crate::model::{Delta, Failure, ending};
+use crate::vocabulary::Usage;
 
 /// The fields of all events in one struct, because serde would buffer a tagged enum.
 #[derive(Deserialize)]
@@ -39,6 +39,7 @@ enum Kind {
     ContentBlockStop,
     MessageDelta,
     MessageStop,
+    Ping,
     Error,
     #[serde(other)]
     Unknown,
@@ -91,6 +92,8 @@ pub(in crate::model) struct ReplyParser {
     open_calls: BTreeMap<i64, OpenCall>,
     calls_made: usize,
     held_bytes: usize,
+    /// Whether a thinking block is open. Only pings come while Claude thinks unseen.
+    is_thinking: bool,
     usage: Usage,
 }
 
@@ -114,7 +117,7 @@ impl Parser for ReplyParser {
                 let named = name.is_empty() || name.starts_with(b"message") || name.starts_with(b"content_block");
                 return match parse_event::<KindOnly>(data).map(|event| event.kind) {
                     Ok(Kind::Error) => Err(classify_body(None, data)),
-                    Ok(Kind::Unknown) => Ok(()),
+                    Ok(Kind::Unknown | Kind::Ping) => Ok(()),
                     Err(_) if !named => Ok(()),
                     _ => Err(unreadable(fault)),
                 };
@@ -131,6 +134,7 @@ impl Parser for ReplyParser {
                 self.stop(event.delta.and_then(|piece| piece.stop_reason), deltas)?;
             }
             Some(Kind::MessageStop) => self.progress.end()?,
+            Some(Kind::Ping) if self.is_thinking => deltas.push_back(Delta::Alive),
             kind if kind == Some(Kind::Error) || kind.is_none() && event.error.is_some() => {
                 return Err(classify_body(None, data));
             }
@@ -170,6 +174,7 @@ impl ReplyParser {
         if let Some(call) = self.open_calls.remove(&index) {
             deltas.extend(call.unsent_input());
         }
+        self.is_thinking = block["type"] == "thinking";
         match block["type"].as_str() {
             Some("text") => deltas.extend(field("text").map(Delta::Text)),
             Some("thinking") => {
@@ -216,6 +221,7 @@ impl ReplyParser {
     }
 
     fn close(&mut self, index: i64, deltas: &mut VecDeque<Delta>) {
+        self.is_thinking = false;
         deltas.extend(self.open_calls.remove(&index).map_or(Some(Delta::EndBlock), OpenCall::unsent_input));
     }
 
@@ -233,15 +239,7 @@ impl ReplyParser {
 
     fn stop(&mut self, reason: Option<String>, deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
         let Some(reason) = filled(reason).filter(|_| self.progress == Progress::Streaming) else { return Ok(()) };
-        let stop = match reason.as_str() {
-            "refusal" => return Err(Error::new(ErrorCode::Refused, "the model refused to answer").into()),
-            "schema_enforcement_failed" => {
-                return Err(Failure::transient(ErrorCode::Provider, format!("the reply stopped with {reason:?}")));
-            }
-            "max_tokens" | "model_context_window_exceeded" => Stop::Length,
-            "pause_turn" => Stop::Pause,
-            _ => Stop::Done,
-        };
+        let stop = ending::judge(&reason, self.calls_made > 0, None)?;
         deltas.extend(std::mem::take(&mut self.open_calls).into_values().filter_map(OpenCall::unsent_input));
         deltas.push_back(Delta::Stop(stop));
         self.progress = Progress::Stopped;

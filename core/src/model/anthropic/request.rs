@@ -5,25 +5,29 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::ReplyParser;
+use crate::model::Request;
 use crate::model::target::Target;
-use crate::model::wire::{Context, Dialect, Json, StableHash, call_id, call_name, visible};
-use crate::model::{PromptCache, Request};
-use crate::vocabulary::{AssistantContent, AssistantMessage, Image, Message};
+use crate::model::wire::{
+    Context, Dialect, Json, PDF, StableHash, Visible, call_id, call_name, says_something, text_of,
+};
+use crate::vocabulary::{AssistantContent, AssistantMessage, Message, ToolResultMessage};
 
 pub(in crate::model) struct Anthropic;
 
 impl Dialect for Anthropic {
     type Parser = ReplyParser;
 
-    fn open(json: &mut Json, Context { target, request, .. }: &Context) {
-        let mark = Self::cache_mark(target).map_or("", |(mark, _)| mark);
-        let has_system = !request.system_prompt.trim().is_empty();
+    const TAKES_TEXT_DOCUMENTS: bool = true;
+
+    fn open(json: &mut Json, context: &Context) {
+        let (request, mark) = (context.request, Self::cache_mark(context).unwrap_or_default());
+        let has_system = context.system_prompt().is_some();
         json.raw("{");
         if !request.tools.is_empty() {
             json.raw(r#""tools":["#);
             for (index, tool) in request.tools.iter().enumerate() {
                 json.item(r#"{"name":"#).value(&tool.name).raw(r#","description":"#).value(&tool.description);
-                json.raw(r#","input_schema":"#).value(&tool.parameters);
+                json.raw(r#","input_schema":"#).value(&context.repairs.schema(tool));
                 // The system prompt's mark covers the tools before it.
                 json.raw(if !has_system && index + 1 == request.tools.len() { mark } else { "" }).raw("}");
             }
@@ -36,21 +40,14 @@ impl Dialect for Anthropic {
     }
 
     fn assistant(json: &mut Json, reply: &AssistantMessage, context: &Context) {
-        let says_something = |block: &AssistantContent| match block {
-            AssistantContent::Text { text } => !text.trim().is_empty(),
-            AssistantContent::Thinking { .. } => false,
-            AssistantContent::ToolCall(_) => true,
-        };
         // A message may not end in thinking.
         let Some(last) = reply.content.iter().rposition(says_something) else { return };
-        let signatures_hold = context.wrote(reply) && reply.signature_scope.as_deref() == Some(context.signature_scope);
         json.item(r#"{"role":"assistant","content":["#);
         for block in &reply.content[..=last] {
             match block {
-                AssistantContent::Text { text } if says_something(block) => blocks(json, &[text], &[]),
-                AssistantContent::Thinking { thinking, thinking_signature: Some(signature), redacted }
-                    if signatures_hold && !signature.is_empty() =>
-                {
+                AssistantContent::Text { text } if says_something(block) => text_block(json, text),
+                AssistantContent::Thinking { thinking, redacted, .. } => {
+                    let Some(signature) = signature(block, reply, context) else { continue };
                     if *redacted {
                         json.item(r#"{"type":"redacted_thinking","data":"#);
                     } else {
@@ -63,13 +60,13 @@ impl Dialect for Anthropic {
                     json.raw(r#","name":"#).value(&call_name(&call.name, context));
                     json.raw(r#","input":"#).value(&call.arguments).raw("}");
                 }
-                AssistantContent::Text { .. } | AssistantContent::Thinking { .. } => {}
+                AssistantContent::Text { .. } => {}
             }
         }
         json.raw("]}");
     }
 
-    fn inputs(json: &mut Json, messages: &[Arc<Message>], context: &Context) {
+    fn inputs(json: &mut Json, messages: &[Arc<Message>], _: Option<&AssistantMessage>, context: &Context) {
         // Anthropic joins user messages that follow one another. llama.cpp, given a single one, puts its text first.
         let is_result = |message: &Message| matches!(message, Message::ToolResult(_));
         for group in messages.chunk_by(|one, next| is_result(one) == is_result(next)) {
@@ -78,7 +75,7 @@ impl Dialect for Anthropic {
     }
 
     fn settings(context: &Context) -> Map<String, Value> {
-        super::settings::settings(context.target, context.request.thinking_level)
+        super::settings::settings(context)
     }
 
     /// Later messages only grow at the end, except in a compaction, which also replaces the first one.
@@ -95,43 +92,66 @@ impl Dialect for Anthropic {
         format!("{:016x}", hash.finish())
     }
 
-    fn cache_mark(target: &Target) -> Option<(&'static str, usize)> {
-        let mark = match target.prompt_cache {
-            PromptCache::Off => return None,
-            PromptCache::Short => r#","cache_control":{"type":"ephemeral"}"#,
-            PromptCache::Long => r#","cache_control":{"type":"ephemeral","ttl":"1h"}"#,
-        };
-        // Inside the last block of the message.
-        Some((mark, "}]}".len()))
+    fn attaches_to(result: &ToolResultMessage, _: &Context) -> bool {
+        !result.is_error
     }
+
+    fn cache_mark(context: &Context) -> Option<&'static str> {
+        context.cache_control()
+    }
+}
+
+/// The signature of a thinking block of that reply, if it holds for this prompt.
+pub(super) fn signature<'a>(
+    block: &'a AssistantContent,
+    reply: &AssistantMessage,
+    context: &Context,
+) -> Option<&'a str> {
+    let AssistantContent::Thinking { thinking_signature, .. } = block else { return None };
+    let is_in_scope = reply.signature_scope.as_deref() == Some(context.signature_scope);
+    context.signature(reply, thinking_signature.as_ref()).filter(|_| is_in_scope)
 }
 
 fn user_message(json: &mut Json, messages: &[Arc<Message>], context: &Context) {
     json.item(r#"{"role":"user","content":["#);
     for message in messages {
-        let (mut texts, images) = visible(message.content(), context.target);
+        let mut visible = Visible::of(message);
         let result = if let Message::ToolResult(result) = &**message { Some(result) } else { None };
-        if texts.is_empty() && (result.is_some() || images.is_empty()) {
-            texts.push("(No text.)");
+        if visible.texts.is_empty() && (result.is_some() || !visible.has_attachments()) {
+            visible.texts.push("(No text.)");
         }
         if let Some(result) = result {
             json.item(r#"{"type":"tool_result","tool_use_id":"#).value(&call_id(&result.tool_call_id, context));
             json.raw(if result.is_error { r#","is_error":true,"content":["# } else { r#","content":["# });
-            blocks(json, &texts, &images);
+            blocks(json, &visible);
             json.raw("]}");
         } else {
-            blocks(json, &texts, &images);
+            blocks(json, &visible);
         }
     }
     json.raw("]}");
 }
 
-fn blocks(json: &mut Json, texts: &[&str], images: &[&Image]) {
-    for text in texts {
-        json.item(r#"{"type":"text","text":"#).value(text).raw("}");
-    }
-    for image in images {
+fn text_block(json: &mut Json, text: &str) {
+    json.item(r#"{"type":"text","text":"#).value(text).raw("}");
+}
+
+fn blocks(json: &mut Json, visible: &Visible) {
+    visible.texts.iter().for_each(|text| text_block(json, text));
+    for image in &visible.images {
         json.item(r#"{"type":"image","source":{"type":"base64","media_type":"#).value(&image.mime_type);
         json.raw(r#","data":"#).value(&image.data).raw("}}");
+    }
+    for document in &visible.documents {
+        json.item(r#"{"type":"document","source":{"media_type":"#).value(&document.mime_type);
+        if document.mime_type == PDF {
+            json.raw(r#","type":"base64","data":"#).value(&document.data).raw("}");
+        } else {
+            json.raw(r#","type":"text","data":"#).value(&text_of(document)).raw("}");
+        }
+        if let Some(name) = document.name.as_ref().filter(|name| !name.is_empty()) {
+            json.raw(r#","title":"#).value(name);
+        }
+        json.raw("}");
     }
 }

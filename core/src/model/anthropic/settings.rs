@@ -2,40 +2,72 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::ThinkingMode;
+use super::request::signature;
+use crate::model::catalogue::Trait;
 use crate::model::target::Target;
+use crate::model::wire::{Context, fields};
+use crate::model::{ThinkingMode, ToolChoice};
 use crate::vocabulary::ThinkingLevel;
 
 const SMALLEST_BUDGET: u64 = 1024;
 
-pub(super) fn settings(target: &Target, level: ThinkingLevel) -> Map<String, Value> {
+pub(super) fn settings(context: &Context) -> Map<String, Value> {
+    let (target, level) = (context.target, context.level());
     let version = claude_version(&target.info.id);
-    let max_tokens = target.info.max_tokens.unwrap_or_else(|| {
-        let allowed = if version >= Some((3, 7)) { 32_000 } else { 8192 };
+    let max_tokens = target.max_tokens.unwrap_or_else(|| {
+        let allowed = target.info.max_tokens.unwrap_or(if version >= Some((3, 7)) { 32_000 } else { 8192 });
         target.info.context_window.map_or(allowed, |window| allowed.min(window.div_ceil(4)))
     });
-    let by_version = if version >= Some((4, 6)) { ThinkingMode::Adaptive } else { ThinkingMode::Budget };
-
-    let mut fields = Map::new();
-    let mut set = |name: &str, value: Value| fields.insert(name.into(), value);
-    set("model", target.info.id.as_str().into());
-    set("stream", true.into());
-    set("max_tokens", max_tokens.into());
-    match (depth(level), target.thinking_mode.unwrap_or(by_version), target.temperature) {
-        (Some((effort, _)), ThinkingMode::Adaptive, _) => {
-            set("thinking", json!({"type": "adaptive"}));
-            set("output_config", json!({"effort": effort}));
+    let tool_choice = match context.tool_choice() {
+        ToolChoice::Auto => None,
+        ToolChoice::None => Some(json!({"type": "none"})),
+        ToolChoice::Required => Some(json!({"type": "any"})),
+        ToolChoice::Name(name) => Some(json!({"type": "tool", "name": name})),
+    };
+    let can_stop = target.level(ThinkingLevel::Off) == ThinkingLevel::Off;
+    let (thinking, effort) = match (depth(level).filter(|_| may_think(context)), mode(target, version)) {
+        (Some((effort, _)), ThinkingMode::Adaptive) => {
+            // Newer models show none of their thinking unless they are asked.
+            let display = context.shows_thinking().then(|| "summarized".into());
+            (Some(fields([("type", Some("adaptive".into())), ("display", display)]).into()), Some(effort))
         }
-        (Some((_, budget)), ThinkingMode::Budget, _) if max_tokens > SMALLEST_BUDGET => {
+        (Some((_, budget)), ThinkingMode::Budget) if max_tokens > SMALLEST_BUDGET => {
             // A quarter of the limit is left for the answer.
             let budget = budget.min(max_tokens - max_tokens / 4).max(SMALLEST_BUDGET);
-            set("thinking", json!({"type": "enabled", "budget_tokens": budget}));
+            (Some(json!({"type": "enabled", "budget_tokens": budget})), None)
         }
-        // A request that thinks may not set a temperature.
-        (_, _, Some(temperature)) => drop(set("temperature", temperature.into())),
-        _ => {}
-    }
-    fields
+        _ => (None, None),
+    };
+    // A request that thinks may not set a temperature.
+    let temperature = target.temperature(level).filter(|_| thinking.is_none() && can_stop);
+    let thinks_by_default = target.facts.is_some() && can_stop && version >= Some((5, 0));
+    fields([
+        ("model", Some(target.info.id.as_str().into())),
+        ("stream", Some(true.into())),
+        ("max_tokens", Some(max_tokens.into())),
+        ("thinking", thinking.or_else(|| thinks_by_default.then(|| json!({"type": "disabled"})))),
+        ("output_config", effort.map(|effort| json!({"effort": effort}))),
+        ("temperature", temperature.map(Value::from)),
+        ("tool_choice", tool_choice),
+    ])
+}
+
+fn mode(target: &Target, version: Option<(u8, u8)>) -> ThinkingMode {
+    let is_adaptive = target.has(Trait::Adaptive) || !target.has(Trait::Budget) && version >= Some((4, 6));
+    target.thinking_mode.unwrap_or(if is_adaptive { ThinkingMode::Adaptive } else { ThinkingMode::Budget })
+}
+
+/// Claude refuses to think when it is made to call a tool.
+fn may_think(context: &Context) -> bool {
+    let is_turn_unsigned = || {
+        let last = context.request.messages.iter().rev().find_map(|message| message.as_assistant());
+        last.is_some_and(|reply| {
+            reply.calls().next().is_some()
+                && reply.content.iter().all(|block| signature(block, reply, context).is_none())
+        })
+    };
+    matches!(context.tool_choice(), ToolChoice::Auto | ToolChoice::None)
+        && !(context.repairs.quirks.needs_turn_signed && is_turn_unsigned())
 }
 
 /// The effort and the token budget of a level.

@@ -14,7 +14,7 @@ pub(super) struct Calls {
     by_index: HashMap<i64, usize>,
     by_id: HashMap<String, usize>,
     announced: usize,
-    /// The bytes of the pieces that came before their call's name.
+    /// The bytes of the pieces that came before their call's name, or after the end of its arguments.
     pub held_bytes: usize,
 }
 
@@ -26,6 +26,10 @@ struct Call {
     /// Its number in the reply, once its name has come.
     number: Option<usize>,
     arguments: String,
+    /// How much of the arguments has gone out.
+    sent: usize,
+    /// The length at which their outermost bracket first closed.
+    whole: Option<usize>,
     signature: Option<String>,
     nesting: Nesting,
     /// Its name came again after its arguments had ended: more arguments would be another call's.
@@ -65,12 +69,15 @@ impl Calls {
             self.by_id.insert(id.clone(), at);
             call.id = id;
         }
+        if call.is_placeholder() && !arguments.trim().is_empty() {
+            (call.arguments, call.whole, call.nesting) = Default::default();
+        }
         call.renamed |= call.nesting.closed && !name.is_empty();
         call.nesting.read(&arguments);
         if call.name.is_empty() {
             call.name = name;
         }
-        if call.name.is_empty() {
+        if call.name.is_empty() || call.whole.is_some() {
             self.held_bytes += size_of::<Call>() + call.id.len() + arguments.len();
         }
         if call.arguments.is_empty() {
@@ -78,16 +85,29 @@ impl Calls {
         } else {
             call.arguments.push_str(&arguments);
         }
+        call.whole = call.whole.or(call.nesting.closed.then_some(call.arguments.len()));
         call.signature = signature.or(call.signature.take());
         if !call.name.is_empty() {
-            call.flush(&mut self.announced, deltas);
+            // What may yet be replaced, or prove to be a repetition, is held back.
+            let end = if call.is_placeholder() { call.sent } else { call.whole.unwrap_or(call.arguments.len()) };
+            call.flush(end, &mut self.announced, deltas);
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+    }
+
+    pub fn are_whole(&self) -> bool {
+        self.calls.iter().all(|call| call.nesting.closed || call.arguments.trim().is_empty())
     }
 
     /// Announces the calls that never got a name, so that the model hears of its mistake.
     pub fn finish(&mut self, deltas: &mut VecDeque<Delta>) {
         for call in &mut self.calls {
-            call.flush(&mut self.announced, deltas);
+            let (first, more) = call.arguments.split_at(call.whole.unwrap_or(call.arguments.len()));
+            let end = if is_same_json(first, more) { first.len() } else { call.arguments.len() };
+            call.flush(end, &mut self.announced, deltas);
         }
     }
 
@@ -109,20 +129,33 @@ impl Call {
             return name.is_empty() && !arguments.is_empty() && !self.nesting.closed;
         }
         let starts_over = self.nesting.closed && has_arguments && (self.renamed || !name.is_empty());
-        !differs(&self.name, name) && !starts_over
+        // Under its own id, a call may start over with its real arguments, or with the same ones.
+        let restates = || !id.is_empty() && (self.is_placeholder() || is_same_json(&self.arguments, arguments));
+        !differs(&self.name, name) && (!starts_over || restates())
     }
 
-    fn flush(&mut self, announced: &mut usize, deltas: &mut VecDeque<Delta>) {
+    fn is_placeholder(&self) -> bool {
+        self.sent == 0 && self.arguments.trim() == "{}"
+    }
+
+    /// Sends the arguments up to `end`.
+    fn flush(&mut self, end: usize, announced: &mut usize, deltas: &mut VecDeque<Delta>) {
         let call = *self.number.get_or_insert_with(|| {
             deltas.push_back(Delta::Call { id: self.id.clone(), name: self.name.clone() });
             *announced += 1;
             *announced - 1
         });
-        if !self.arguments.is_empty() {
-            deltas.push_back(Delta::Arguments { call, text: std::mem::take(&mut self.arguments) });
+        if end > self.sent {
+            deltas.push_back(Delta::Arguments { call, text: self.arguments[self.sent..end].into() });
+            self.sent = end;
         }
         deltas.extend(self.signature.take().map(|signature| Delta::CallSignature { call, signature }));
     }
+}
+
+fn is_same_json(one: &str, other: &str) -> bool {
+    let parse = serde_json::from_str::<Value>;
+    parse(other).is_ok_and(|other| parse(one).is_ok_and(|one| one == other))
 }
 
 /// Follows JSON text just far enough to see its outermost bracket close.

@@ -1,12 +1,10 @@
 //! The parts of a Chat Completions chunk that matter. A text chunk allocates nothing but its text.
 
-use std::fmt;
-use std::marker::PhantomData;
-
-use serde::de::{IgnoredAny, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use crate::model::wire::First;
 use crate::vocabulary::Usage;
 
 #[derive(Deserialize)]
@@ -27,6 +25,8 @@ pub(super) struct Identity {
 pub(super) struct Choice {
     pub delta: Option<Piece>,
     pub finish_reason: Option<String>,
+    /// From OpenRouter, the reason that the provider behind it gave.
+    pub native_finish_reason: Option<String>,
 }
 
 /// The choice of a reply that was not streamed.
@@ -34,14 +34,15 @@ pub(super) struct Choice {
 pub(super) struct WholeChoice {
     message: Option<Piece>,
     finish_reason: Option<String>,
+    native_finish_reason: Option<String>,
 }
 
 impl From<WholeChoice> for Choice {
-    fn from(WholeChoice { message: mut delta, finish_reason }: WholeChoice) -> Self {
+    fn from(WholeChoice { message: mut delta, finish_reason, native_finish_reason }: WholeChoice) -> Self {
         for (index, call) in delta.iter_mut().flat_map(|piece| piece.tool_calls.iter_mut().flatten()).enumerate() {
             call.index = Some(index as i64);
         }
-        Self { delta, finish_reason }
+        Self { delta, finish_reason, native_finish_reason }
     }
 }
 
@@ -83,6 +84,13 @@ pub(super) struct Counts {
     total_tokens: Option<u64>,
     prompt_tokens_details: Option<CacheCounts>,
     prompt_cache_hit_tokens: Option<u64>,
+    /// OpenRouter's charge in dollars. Other servers give these names other shapes.
+    #[serde(default)]
+    cost: Value,
+    #[serde(default)]
+    is_byok: Value,
+    #[serde(default)]
+    cost_details: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -101,31 +109,10 @@ impl From<Counts> for Usage {
         let beyond_prompt =
             counts.total_tokens.zip(counts.prompt_tokens).map(|(all, prompt)| all.saturating_sub(prompt));
         let output = counts.completion_tokens.max(beyond_prompt).unwrap_or(0);
-        Self::new(prompt.saturating_sub(read).saturating_sub(written), output, read, written)
-    }
-}
-
-/// The first item of a list.
-pub(super) struct First<T>(pub Option<T>);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for First<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct List<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
-            type Value = First<T>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("a list")
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<First<T>, A::Error> {
-                let first = items.next_element()?;
-                while first.is_some() && items.next_element::<IgnoredAny>()?.is_some() {}
-                Ok(First(first))
-            }
-        }
-
-        deserializer.deserialize_seq(List(PhantomData))
+        let mut usage = Self::new(prompt.saturating_sub(read).saturating_sub(written), output, read, written);
+        // With a key of one's own, the provider bills its part apart.
+        let upstream = counts.cost_details["upstream_inference_cost"].as_f64().filter(|_| counts.is_byok == true);
+        usage.cost.total = counts.cost.as_f64().unwrap_or(0.0) + upstream.unwrap_or(0.0);
+        usage
     }
 }

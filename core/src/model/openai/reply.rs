@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use super::REASONING_FIELDS;
 use super::calls::Calls;
 use super::chunk::{Choice, Chunk, Identity, Piece, WholeChoice};
+use super::{REASONING_FIELDS, THINKING_PART};
 use crate::model::failure::classify_body;
 use crate::model::wire::{Parser, Progress, parse_event, too_large, unreadable};
-use crate::model::{Delta, Failure, Stop};
-use crate::vocabulary::{Error, ErrorCode};
+use crate::model::{Delta, Failure, ending};
+use crate::vocabulary::{Error, ErrorCode, Usage};
 
 /// Azure's first chunk has an empty id, and some servers never send one.
 const CHUNKS_SEARCHED_FOR_ID: u8 = 3;
@@ -27,6 +27,8 @@ pub(in crate::model) struct ReplyParser {
     details: Vec<Value>,
     detail_bytes: usize,
     refusal: String,
+    /// Whether usage has come in a chunk of its own, and nothing since.
+    is_counted: bool,
 }
 
 impl Parser for ReplyParser {
@@ -36,6 +38,10 @@ impl Parser for ReplyParser {
 
     fn event(&mut self, name: &[u8], data: &[u8], deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
         if data == b"[DONE]" {
+            // Some gateways give no reason. Others add the marker to a reply that broke off, but that has no usage.
+            if self.is_counted && self.calls.are_whole() {
+                self.stop("stop", deltas)?;
+            }
             return self.progress.end();
         }
         match parse_event::<Chunk<Choice>>(data) {
@@ -76,17 +82,20 @@ impl ReplyParser {
             self.id_searches = if id.is_some() { CHUNKS_SEARCHED_FOR_ID } else { self.id_searches + 1 };
             deltas.extend(id.map(Delta::ResponseId));
         }
-        let mut reason = None;
+        let (mut reason, before) = (None, deltas.len());
         if let Some(choice) = chunk.choices.and_then(|first| first.0) {
-            let Choice { delta, finish_reason } = choice.into();
+            let Choice { delta, finish_reason, native_finish_reason } = choice.into();
             reason = finish_reason.filter(|reason| !reason.is_empty());
+            if reason.as_deref().is_some_and(|reason| !ending::is_known_as_bad(reason)) {
+                reason = native_finish_reason.filter(|native| ending::is_known_as_bad(native)).or(reason);
+            }
             if let Some(piece) = delta {
                 self.piece(piece, deltas)?;
             }
         }
-        if let Some(counts) = chunk.usage.or_else(|| chunk.x_groq?.usage) {
-            deltas.push_back(Delta::Usage((*counts).into()));
-        }
+        let usage = chunk.usage.or_else(|| chunk.x_groq?.usage).map(|counts| Usage::from(*counts));
+        self.is_counted = deltas.len() == before && usage.map_or(self.is_counted, |usage| usage.output > 0);
+        deltas.extend(usage.map(Delta::Usage));
         reason.map_or(Ok(()), |reason| self.stop(&reason, deltas))
     }
 
@@ -133,7 +142,16 @@ impl ReplyParser {
 
     fn part(&mut self, part: &Value, deltas: &mut VecDeque<Delta>) {
         let thoughts = part["thinking"].as_array().into_iter().flatten().filter_map(|inner| inner["text"].as_str());
+        let before = deltas.len();
         deltas.extend(thoughts.filter(|text| !text.is_empty()).map(|text| Delta::Thinking(text.into())));
+        let signature = part["signature"].as_str().filter(|signature| !signature.is_empty());
+        if (deltas.len() > before || signature.is_some()) && !std::mem::replace(&mut self.signed, true) {
+            deltas.push_back(Delta::Signature(THINKING_PART.into()));
+        }
+        if let Some(signature) = signature {
+            self.signed = false;
+            deltas.extend([Delta::Signature(signature.into()), Delta::EndBlock]);
+        }
         self.text(part["text"].as_str().unwrap_or_default().into(), deltas);
     }
 
@@ -165,17 +183,13 @@ impl ReplyParser {
     }
 
     fn stop(&mut self, reason: &str, deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
-        let refused = |message: String| Err(Error::new(ErrorCode::Refused, message).into());
-        let stop = match reason {
-            _ if self.progress != Progress::Streaming => return Ok(()),
-            _ if !self.refusal.is_empty() => return refused(format!("the model refused: {}", self.refusal)),
-            "content_filter" => return refused("a content filter stopped the reply".into()),
-            "error" | "insufficient_system_resource" => {
-                return Err(Failure::transient(ErrorCode::Provider, format!("the reply stopped with {reason:?}")));
-            }
-            "length" | "model_length" => Stop::Length,
-            _ => Stop::Done,
-        };
+        if self.progress != Progress::Streaming {
+            return Ok(());
+        }
+        if !self.refusal.is_empty() {
+            return Err(Error::new(ErrorCode::Refused, format!("the model refused: {}", self.refusal)).into());
+        }
+        let stop = ending::judge(reason, !self.calls.is_empty(), None)?;
         self.calls.finish(deltas);
         if !self.details.is_empty() {
             deltas.push_back(Delta::RedactedThinking(Value::from(std::mem::take(&mut self.details)).to_string()));

@@ -6,38 +6,11 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Dialect;
+use super::{Context, Dialect, arrange};
+use crate::model::repair::Repairs;
 use crate::model::target::Target;
 use crate::model::{Request, ToolSpec};
-use crate::vocabulary::{AssistantMessage, Content, Image, Message};
-
-pub(in crate::model) struct Context<'a> {
-    pub target: &'a Target,
-    pub request: &'a Request,
-    pub signature_scope: &'a str,
-}
-
-impl Context<'_> {
-    /// Whether this model wrote the reply, and so can read its thinking.
-    pub fn wrote(&self, reply: &AssistantMessage) -> bool {
-        reply.api == self.target.info.api && reply.model == self.target.info.id
-    }
-}
-
-/// The texts and images that the model is shown. Providers refuse blank text.
-pub(in crate::model) fn visible<'a>(content: &'a [Content], target: &Target) -> (Vec<&'a str>, Vec<&'a Image>) {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
-    for block in content {
-        match block {
-            Content::Text { text } if text.trim().is_empty() => {}
-            Content::Text { text } => texts.push(text.as_str()),
-            Content::Image(image) if target.images => images.push(image),
-            Content::Image(_) => texts.push("(An image was left out: this model reads only text.)"),
-            Content::Document(_) => texts.push("(A document was left out: this model cannot read it.)"),
-        }
-    }
-    (texts, images)
-}
+use crate::vocabulary::{AssistantMessage, Content, Message};
 
 /// JSON text under construction.
 pub(in crate::model) struct Json(Vec<u8>);
@@ -62,8 +35,13 @@ impl Json {
     }
 }
 
+/// An object of those fields that have a value.
+pub(in crate::model) fn fields<const N: usize>(fields: [(&str, Option<Value>); N]) -> Map<String, Value> {
+    fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
+}
+
 pub(super) struct Body {
-    target: Arc<Target>,
+    repairs: Arc<Repairs>,
     system_prompt: Arc<str>,
     tools: Arc<[ToolSpec]>,
     signature_scope: String,
@@ -72,8 +50,9 @@ pub(super) struct Body {
     bytes: Bytes,
     /// Where the opening ends, and then each reply and each group of inputs. Cache marks do not count.
     ends: Vec<End>,
-    /// Where cache marks were inserted, last first.
+    /// Where cache marks were inserted, last first, and the length of one.
     marks: Vec<usize>,
+    mark_length: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -84,32 +63,36 @@ struct End {
 }
 
 impl Body {
-    pub fn write<D: Dialect>(earlier: Option<Box<Self>>, target: &Arc<Target>, request: &Request) -> Box<Self> {
-        let mut body =
-            earlier.filter(|body| body.opens(target, request)).unwrap_or_else(|| Self::open::<D>(target, request));
-        let mark = D::cache_mark(target);
-        let mut json = body.rewind(request, mark.map_or(0, |(text, _)| text.len()));
-        let context = Context { target, request, signature_scope: &body.signature_scope };
+    /// `earlier` is a body for the same target.
+    pub fn write<D: Dialect>(
+        earlier: Option<Box<Self>>,
+        target: &Target,
+        request: &Request,
+        repairs: &Arc<Repairs>,
+    ) -> Box<Self> {
+        let earlier = earlier.filter(|body| body.opens(request, repairs));
+        let mut body = earlier.unwrap_or_else(|| Self::open::<D>(target, request, repairs));
+        let mut json = body.rewind(request);
+        let context = Context { target, request, repairs, signature_scope: &body.signature_scope };
 
         let added = &request.messages[body.messages.len()..];
         for group in added.chunk_by(|one, next| is_input(one) && is_input(next)) {
-            match group[0].as_assistant() {
-                Some(reply) => D::assistant(&mut json, reply, &context),
-                None => D::inputs(&mut json, group, &context),
-            }
+            write_group::<D>(&mut json, group, body.messages.last().map(|last| &**last), &context);
             body.messages.extend_from_slice(group);
             body.ends.push(End { messages: body.messages.len(), bytes: json.0.len(), of_inputs: is_input(&group[0]) });
         }
-        if let Some((text, from_end)) = mark {
+        if let Some(text) = D::cache_mark(&context) {
             // The earlier mark is where the last request ended, which a large batch puts out of the later one's reach.
             for end in body.ends.iter().rev().filter(|end| end.of_inputs).take(2) {
-                let at = end.bytes - from_end;
+                let at = end.bytes - "}]}".len();
                 json.0.splice(at..at, text.bytes());
                 body.marks.push(at);
             }
+            body.mark_length = text.len();
         }
 
         let mut settings = D::settings(&context);
+        repairs.dropped_fields.iter().for_each(|name| remove(&mut settings, name));
         merge(&mut settings, &target.extra_body);
         json.raw("]");
         for (name, value) in &settings {
@@ -128,12 +111,17 @@ impl Body {
         &self.signature_scope
     }
 
-    fn open<D: Dialect>(target: &Arc<Target>, request: &Request) -> Box<Self> {
+    fn open<D: Dialect>(target: &Target, request: &Request, repairs: &Arc<Repairs>) -> Box<Self> {
         let signature_scope = D::signature_scope(target, request);
+        let context = Context { target, request, repairs, signature_scope: &signature_scope };
         let mut json = Json(Vec::new());
-        D::open(&mut json, &Context { target, request, signature_scope: &signature_scope });
+        D::open(&mut json, &context);
+        if !repairs.quirks.system_role && !request.system_prompt.trim().is_empty() {
+            D::inputs(&mut json, &[arrange::user(vec![Content::text(&*request.system_prompt)])], None, &context);
+            D::assistant(&mut json, &arrange::reply("Understood."), &context);
+        }
         Box::new(Self {
-            target: target.clone(),
+            repairs: repairs.clone(),
             system_prompt: request.system_prompt.clone(),
             tools: request.tools.clone(),
             signature_scope,
@@ -141,23 +129,24 @@ impl Body {
             ends: vec![End { messages: 0, bytes: json.0.len(), of_inputs: false }],
             bytes: json.0.into(),
             marks: Vec::new(),
+            mark_length: 0,
         })
     }
 
     /// Whether the request has the same opening and signature scope.
-    fn opens(&self, target: &Arc<Target>, request: &Request) -> bool {
-        Arc::ptr_eq(&self.target, target)
-            && Arc::ptr_eq(&self.tools, &request.tools)
+    fn opens(&self, request: &Request, repairs: &Arc<Repairs>) -> bool {
+        Arc::ptr_eq(&self.repairs, repairs)
+            && (Arc::ptr_eq(&self.tools, &request.tools) || self.tools == request.tools)
             && (Arc::ptr_eq(&self.system_prompt, &request.system_prompt) || self.system_prompt == request.system_prompt)
             && self.messages.first().zip(request.messages.first()).is_some_and(|(old, new)| Arc::ptr_eq(old, new))
     }
 
     /// Goes back to the end of the last group that the request still has, unchanged and not extended.
-    fn rewind(&mut self, request: &Request, mark_length: usize) -> Json {
+    fn rewind(&mut self, request: &Request) -> Json {
         // No copy is made once the connection has let go of the last request.
         let mut bytes = Vec::from(std::mem::take(&mut self.bytes));
         for at in self.marks.drain(..).rev() {
-            bytes.drain(at..at + mark_length);
+            bytes.drain(at..at + self.mark_length);
         }
         let same =
             self.messages.iter().zip(request.messages.iter()).take_while(|(old, new)| Arc::ptr_eq(old, new)).count();
@@ -173,8 +162,32 @@ impl Body {
     }
 }
 
+/// Writes one reply, or all the inputs between two.
+fn write_group<D: Dialect>(json: &mut Json, group: &[Arc<Message>], before: Option<&Message>, context: &Context) {
+    let last_reply: Option<&AssistantMessage> = before.and_then(Message::as_assistant);
+    if let Some(reply) = group[0].as_assistant() {
+        let alternates = context.repairs.quirks.alternates;
+        if before.map_or(alternates || D::STARTS_WITH_USER, |_| alternates && last_reply.is_some()) {
+            D::inputs(json, &[arrange::user(vec![Content::text("(Go on.)")])], None, context);
+        }
+        return D::assistant(json, reply, context);
+    }
+    for part in arrange::inputs::<D>(group, context).chunk_by(|one, next| is_input(one) && is_input(next)) {
+        match part[0].as_assistant() {
+            Some(reply) => D::assistant(json, reply, context),
+            None => D::inputs(json, part, last_reply, context),
+        }
+    }
+}
+
 fn is_input(message: &Message) -> bool {
     message.as_assistant().is_none()
+}
+
+/// Removes the field of that name at any depth.
+fn remove(fields: &mut Map<String, Value>, name: &str) {
+    fields.shift_remove(name);
+    fields.values_mut().filter_map(Value::as_object_mut).for_each(|inner| remove(inner, name));
 }
 
 /// Objects merge, a null removes, and anything else replaces.

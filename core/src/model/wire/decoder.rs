@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use super::exchange::ERROR_BODY_BYTES;
 use super::sse::{Splitter, too_large};
 use super::{Parser, Progress};
-use crate::model::failure::classify_body;
+use crate::model::failure::{classify_body, refusal_in};
+use crate::model::repair::Refusal;
 use crate::model::{Delta, Failure};
 use crate::vocabulary::{ErrorCode, json};
 
@@ -34,7 +35,7 @@ impl<P: Parser> Decoder<P> {
         self.parser.progress()
     }
 
-    pub fn feed(&mut self, bytes: &[u8], deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
+    pub fn feed(&mut self, bytes: &[u8], deltas: &mut VecDeque<Delta>) -> Result<(), Refusal> {
         match &mut self.form {
             Form::Unknown => {
                 let is_padding = |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
@@ -50,7 +51,7 @@ impl<P: Parser> Decoder<P> {
                 *any = true;
                 dispatch(&mut self.parser, name, data, deltas)
             }),
-            Form::Json(body) if body.len() + bytes.len() > self.limit => Err(too_large(self.limit)),
+            Form::Json(body) if body.len() + bytes.len() > self.limit => Err(too_large(self.limit).into()),
             Form::Json(body) => {
                 body.extend_from_slice(bytes);
                 Ok(())
@@ -64,9 +65,9 @@ impl<P: Parser> Decoder<P> {
     }
 
     /// Takes the end of the body. It fails unless the reply is complete.
-    pub fn finish(&mut self, deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
+    pub fn finish(&mut self, deltas: &mut VecDeque<Delta>) -> Result<(), Refusal> {
         match &mut self.form {
-            Form::Unknown => return Err(Failure::transient(ErrorCode::Connection, "the reply is empty")),
+            Form::Unknown => return Err(Failure::transient(ErrorCode::Connection, "the reply is empty").into()),
             Form::Events { splitter, any } => {
                 splitter.finish(|name, data| {
                     *any = true;
@@ -75,30 +76,37 @@ impl<P: Parser> Decoder<P> {
                     if cut { Ok(()) } else { dispatch(&mut self.parser, name, data, deltas) }
                 })?;
                 if !*any {
-                    return Err(Failure::transient(ErrorCode::Provider, "the reply holds neither events nor JSON"));
+                    return Err(
+                        Failure::transient(ErrorCode::Provider, "the reply holds neither events nor JSON").into()
+                    );
                 }
             }
             Form::Json(body) => {
-                self.parser.whole(body, deltas)?;
+                self.parser.whole(body, deltas).map_err(|failure| explained(failure, Some(200), body))?;
                 if self.parser.progress() == Progress::Streaming {
-                    return Err(classify_body(Some(200), body));
+                    return Err(refusal_in(Some(200), body));
                 }
             }
-            Form::Html(page) => return Err(classify_body(Some(200), page)),
+            Form::Html(page) => return Err(classify_body(Some(200), page).into()),
         }
         match self.progress() {
-            Progress::Streaming => Err(Failure::ended_early()),
+            Progress::Streaming => Err(Failure::ended_early().into()),
             Progress::Stopped | Progress::Ended => Ok(()),
         }
     }
 }
 
-fn dispatch(parser: &mut impl Parser, name: &[u8], data: &[u8], deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
+fn dispatch(parser: &mut impl Parser, name: &[u8], data: &[u8], deltas: &mut VecDeque<Delta>) -> Result<(), Refusal> {
     match (parser.progress(), name) {
         (Progress::Ended, _) => Ok(()),
-        (_, b"error") => Err(classify_body(None, data)),
-        _ => parser.event(name, data, deltas),
+        (_, b"error") => Err(refusal_in(None, data)),
+        _ => parser.event(name, data, deltas).map_err(|failure| explained(failure, None, data)),
     }
+}
+
+/// Adds the causes, if the failure is the provider's own report in that data.
+fn explained(failure: Failure, status: Option<u16>, data: &[u8]) -> Refusal {
+    Some(refusal_in(status, data)).filter(|reported| reported.failure == failure).unwrap_or_else(|| failure.into())
 }
 
 /// Invalid UTF-8 and lone surrogates become U+FFFD.
@@ -121,7 +129,7 @@ pub(in crate::model) fn decode<'a, P: Parser>(
 ) -> (Vec<Delta>, Option<Failure>) {
     let (mut decoder, mut deltas) = (Decoder::<P>::new("scope".into(), limit), VecDeque::new());
     let fed = chunks.into_iter().try_for_each(|chunk| decoder.feed(chunk, &mut deltas));
-    let failure = fed.and_then(|()| decoder.finish(&mut deltas)).err();
+    let failure = fed.and_then(|()| decoder.finish(&mut deltas)).err().map(|refusal| refusal.failure);
     (deltas.into(), failure.filter(|_| decoder.progress() == Progress::Streaming))
 }
 

@@ -9,15 +9,17 @@ use reqwest::{Method, Response};
 
 use super::client::client_for;
 use crate::model::Failure;
-use crate::model::failure::classify_body;
-use crate::model::target::{Target, without_query};
+use crate::model::failure::refusal_in;
+use crate::model::location::without_query;
+use crate::model::repair::Refusal;
+use crate::model::target::Target;
 use crate::vocabulary::{Error, ErrorCode};
 
 pub(super) const ERROR_BODY_BYTES: usize = 64 * 1024;
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(2);
 const MESSAGE_BYTES: usize = 2000;
 
-pub(super) async fn send(target: &Target, headers: &HeaderMap, body: Bytes) -> Result<Response, Failure> {
+pub(super) async fn send(target: &Target, headers: &HeaderMap, body: Bytes) -> Result<Response, Refusal> {
     let client = client_for(&target.url)?;
     let attempt = || {
         let mut request = reqwest::Request::new(Method::POST, target.url.clone());
@@ -34,11 +36,12 @@ pub(super) async fn send(target: &Target, headers: &HeaderMap, body: Bytes) -> R
         Ok(response) if response.status().is_success() => Ok(response),
         Ok(response) => {
             let what = format!("answered {}", response.status().as_u16());
-            Err(presentable(target, &what, refusal(response).await))
+            let Refusal { failure, causes } = refusal(response).await;
+            Err(Refusal { failure: presentable(target, &what, failure), causes })
         }
         Err(fault) => {
             let what = if fault.is_connect() { "cannot be reached" } else { "gave no answer" };
-            Err(presentable(target, what, disconnection(fault)))
+            Err(presentable(target, what, disconnection(fault)).into())
         }
     }
 }
@@ -69,7 +72,7 @@ pub(super) fn disconnection(fault: reqwest::Error) -> Failure {
     Failure { transient, ..Error::new(ErrorCode::Connection, cause).into() }
 }
 
-async fn refusal(mut response: Response) -> Failure {
+async fn refusal(mut response: Response) -> Refusal {
     let status = response.status();
     if let Some(location) = header(response.headers(), LOCATION.as_str()).filter(|_| status.is_redirection()) {
         let message = format!("a redirect to {location}, which is not followed; correct baseUrl");
@@ -86,7 +89,7 @@ async fn refusal(mut response: Response) -> Failure {
     // The status is enough to judge by when the body stalls.
     let _ = tokio::time::timeout(ERROR_BODY_WAIT, read).await;
 
-    let mut failure = classify_body(Some(status.as_u16()), &body);
+    let Refusal { mut failure, causes } = refusal_in(Some(status.as_u16()), &body);
     match header(response.headers(), "x-should-retry") {
         Some("false") => failure.transient = false,
         Some("true") => {
@@ -94,8 +97,8 @@ async fn refusal(mut response: Response) -> Failure {
         }
         _ => {}
     }
-    failure.retry_after = retry_after(response.headers(), SystemTime::now());
-    failure
+    failure.retry_after = retry_after(response.headers(), SystemTime::now()).or(failure.retry_after);
+    Refusal { failure, causes }
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

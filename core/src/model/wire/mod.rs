@@ -1,58 +1,78 @@
-//! What the two HTTP APIs share: the connection, the event stream and the request body.
+//! What the HTTP APIs share: the connection, the event stream and the request body.
 
+mod adapter;
+mod arrange;
 mod body;
 mod client;
+mod context;
 mod decoder;
 mod exchange;
+mod first;
 mod names;
 mod reading;
 mod sse;
 
 use std::collections::VecDeque;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, TryFutureExt};
 use serde_json::{Map, Value};
-use tokio_util::sync::CancellationToken;
 
-pub(super) use body::{Context, Json, visible};
+pub(super) use adapter::Adapter;
+pub(super) use arrange::{PDF, Visible, text_of};
+pub(super) use body::{Json, fields};
 pub(crate) use client::redirecting_client_for;
 pub use client::trust_certificates_in;
+pub(super) use context::Context;
 pub(super) use decoder::{Decoder, decode, parse_event, unreadable};
+pub(super) use first::First;
 pub(super) use names::{StableHash, call_id, call_name};
 pub(super) use sse::too_large;
 
-use self::body::Body;
-use self::reading::Reading;
 use super::target::Target;
-use super::{Delta, Deltas, Failure, Memo, Model, ModelInfo, Request};
-use crate::callback;
-use crate::vocabulary::{AssistantMessage, Message};
+use super::{Delta, Failure, Request};
+use crate::vocabulary::{AssistantContent, AssistantMessage, Message, ToolResultMessage};
 
 /// How one API spells a request.
 pub(super) trait Dialect: 'static {
     type Parser: Parser;
+
+    /// Whether plain text has a form as a document. If not, it goes as text.
+    const TAKES_TEXT_DOCUMENTS: bool = false;
+    const STARTS_WITH_USER: bool = false;
 
     /// Writes the body from its first byte to the inside of its list of messages.
     fn open(json: &mut Json, context: &Context);
 
     fn assistant(json: &mut Json, reply: &AssistantMessage, context: &Context);
 
-    /// Writes the tool results and user messages that lie between two replies.
-    fn inputs(json: &mut Json, messages: &[Arc<Message>], context: &Context);
+    /// Writes the tool results and user messages that come after that reply. The model can read all that they hold.
+    fn inputs(json: &mut Json, messages: &[Arc<Message>], after: Option<&AssistantMessage>, context: &Context);
 
     /// The fields that follow the messages.
     fn settings(context: &Context) -> Map<String, Value>;
+
+    /// Whether the result may hold images and documents. If not, they follow in a user's message.
+    fn attaches_to(_: &ToolResultMessage, _: &Context) -> bool {
+        true
+    }
 
     /// Identifies the prompt, if the API binds signatures to it.
     fn signature_scope(_: &Target, _: &Request) -> String {
         String::new()
     }
 
-    /// What to insert into the output of `inputs` to cache the prompt up to there, and how far from its end.
-    fn cache_mark(_: &Target) -> Option<(&'static str, usize)> {
+    /// What caches the prompt up to the last block that `inputs` wrote, whose output must then end in `}]}`.
+    fn cache_mark(_: &Context) -> Option<&'static str> {
         None
+    }
+}
+
+/// Providers refuse a reply that has no such block.
+pub(super) fn says_something(block: &AssistantContent) -> bool {
+    match block {
+        AssistantContent::Text { text } => !text.trim().is_empty(),
+        AssistantContent::Thinking { .. } => false,
+        AssistantContent::ToolCall(_) => true,
     }
 }
 
@@ -87,47 +107,5 @@ impl Progress {
         }
         *self = Self::Ended;
         Ok(())
-    }
-}
-
-pub(super) struct Adapter<D> {
-    target: Arc<Target>,
-    dialect: PhantomData<fn() -> D>,
-}
-
-impl<D> Adapter<D> {
-    pub fn new(target: Target) -> Self {
-        Self { target: Arc::new(target), dialect: PhantomData }
-    }
-}
-
-impl<D: Dialect> Model for Adapter<D> {
-    fn info(&self) -> &ModelInfo {
-        &self.target.info
-    }
-
-    fn redact(&self, text: String) -> String {
-        self.target.credentials.secrets().redact(text)
-    }
-
-    fn has_prices(&self) -> bool {
-        self.target.prices.is_some()
-    }
-
-    fn stream(&self, request: &Request, memo: &mut Memo) -> Deltas {
-        let earlier = memo.take().and_then(|memo| memo.downcast::<Body>().ok());
-        let body = Body::write::<D>(earlier, &self.target, request);
-        let (target, bytes) = (self.target.clone(), body.bytes());
-        let decoder = Decoder::<D::Parser>::new(body.signature_scope().into(), request.stream_event_bytes);
-        *memo = Some(body);
-        let (session, origin) = (request.session_serial, request.origin.clone());
-        let reply = async move {
-            let context = || callback::Context::new(session, CancellationToken::new()).with_origin(origin.clone());
-            let headers =
-                target.credentials.headers(context).await.map_err(|error| exchange::hidden(&target, error))?;
-            let response = exchange::send(&target, &headers, bytes).await?;
-            Ok(Reading::new(target, response, decoder))
-        };
-        reply.try_flatten_stream().boxed()
     }
 }

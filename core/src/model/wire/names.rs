@@ -29,12 +29,14 @@ impl StableHash {
 /// The id itself if the provider takes it. Otherwise nine letters and digits made from it, which all of them take.
 pub(in crate::model) fn call_id<'a>(id: &'a str, context: &Context) -> Cow<'a, str> {
     const DIGITS: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    // Pi keeps the id of a Responses item behind a bar.
+    let id = if context.target.api == Api::OpenAiResponses { id.split("|fc_").next().unwrap_or(id) } else { id };
     let fits = match context.target.api {
-        _ if context.target.quirks.short_call_ids => {
+        _ if context.repairs.quirks.short_call_ids => {
             id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
         }
         Api::OpenAiCompletions => (1..=40).contains(&id.len()),
-        Api::AnthropicMessages => is_plain(id),
+        Api::AnthropicMessages | Api::OpenAiResponses | Api::GoogleGenerativeAi => is_plain(id),
     };
     if fits {
         return id.into();

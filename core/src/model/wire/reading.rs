@@ -14,8 +14,9 @@ use tokio::time::{Sleep, sleep, timeout};
 
 use super::exchange::{disconnection, presentable};
 use super::{Decoder, Parser, Progress};
+use crate::model::Delta;
+use crate::model::repair::Refusal;
 use crate::model::target::Target;
-use crate::model::{Delta, Failure};
 
 /// How long usage and the end marker may take after the stop reason. Some servers send neither, and do not hang up.
 const TRAILER_WAIT: Duration = Duration::from_secs(3);
@@ -31,7 +32,7 @@ pub(super) struct Reading<P> {
     decoder: Decoder<P>,
     deltas: VecDeque<Delta>,
     /// Follows the deltas that came before it.
-    failure: Option<Failure>,
+    failure: Option<Refusal>,
     trailer_wait: Option<Pin<Box<Sleep>>>,
 }
 
@@ -44,16 +45,16 @@ impl<P: Parser> Reading<P> {
     fn accept(&mut self, chunk: Option<reqwest::Result<Bytes>>) {
         let (what, outcome) = match chunk {
             Some(Ok(bytes)) => ("failed", self.decoder.feed(&bytes, &mut self.deltas)),
-            Some(Err(fault)) => ("broke off its reply", Err(disconnection(fault))),
+            Some(Err(fault)) => ("broke off its reply", Err(disconnection(fault).into())),
             None => {
                 self.chunks = None;
                 ("failed", self.decoder.finish(&mut self.deltas))
             }
         };
-        if let Err(failure) = outcome {
+        if let Err(Refusal { failure, causes }) = outcome {
             self.chunks = None;
             if self.decoder.progress() == Progress::Streaming {
-                self.failure = Some(presentable(&self.target, what, failure));
+                self.failure = Some(Refusal { failure: presentable(&self.target, what, failure), causes });
             }
         } else if self.decoder.progress() == Progress::Ended
             && let Some(chunks) = self.chunks.take()
@@ -65,14 +66,14 @@ impl<P: Parser> Reading<P> {
 }
 
 impl<P: Parser> Stream for Reading<P> {
-    type Item = Result<Delta, Failure>;
+    type Item = Result<Delta, Refusal>;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         loop {
             if let Some(mut delta) = this.deltas.pop_front() {
-                if let (Delta::Usage(usage), Some(prices)) = (&mut delta, &this.target.prices) {
-                    usage.cost = prices.of(usage);
+                if let Delta::Usage(usage) = &mut delta {
+                    usage.cost = this.target.cost(usage);
                 }
                 return Poll::Ready(Some(Ok(delta)));
             }

@@ -1,6 +1,7 @@
 //! Splits a byte stream into server-sent events, in linear time and bounded memory.
 
 use crate::model::Failure;
+use crate::model::repair::Refusal;
 use crate::vocabulary::Error;
 
 pub(super) struct Splitter {
@@ -32,8 +33,8 @@ impl Splitter {
     pub fn feed(
         &mut self,
         mut bytes: &[u8],
-        mut emit: impl FnMut(&[u8], &[u8]) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+        mut emit: impl FnMut(&[u8], &[u8]) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         while let Some(&first) = bytes.first() {
             if std::mem::take(&mut self.after_cr) && first == b'\n' {
                 bytes = &bytes[1..];
@@ -43,7 +44,7 @@ impl Splitter {
             let piece = &bytes[..end.unwrap_or(bytes.len())];
             let line_length = self.line.len() + piece.len();
             if line_length > 0 && self.event.data.len() + line_length > self.limit {
-                return Err(too_large(self.limit));
+                return Err(too_large(self.limit).into());
             }
             let Some(end) = end else {
                 self.line.extend_from_slice(piece);
@@ -63,7 +64,7 @@ impl Splitter {
     }
 
     /// Emits a last event that lacks its blank line.
-    pub fn finish(&mut self, mut emit: impl FnMut(&[u8], &[u8]) -> Result<(), Failure>) -> Result<(), Failure> {
+    pub fn finish(&mut self, mut emit: impl FnMut(&[u8], &[u8]) -> Result<(), Refusal>) -> Result<(), Refusal> {
         self.event.read_line(&std::mem::take(&mut self.line), &mut emit)?;
         self.event.read_line(b"", &mut emit)
     }
@@ -73,8 +74,8 @@ impl Event {
     fn read_line(
         &mut self,
         line: &[u8],
-        emit: &mut impl FnMut(&[u8], &[u8]) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+        emit: &mut impl FnMut(&[u8], &[u8]) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');
