@@ -88,6 +88,7 @@ struct Reader {
     /// The host's index of each call so far.
     calls: Vec<Option<u64>>,
     stop: Option<Stop>,
+    stopped_for_tools: bool,
     prices: Option<Prices>,
 }
 
@@ -105,6 +106,7 @@ impl Model for HostModel {
         let read = move |piece| {
             let deltas = match piece {
                 Piece::Sent(value) => reader.read(value),
+                Piece::End(Ok(_)) if reader.stopped_for_tools && reader.calls.is_empty() => Err(Failure::lost_call()),
                 Piece::End(Ok(_)) => Ok(vec![Delta::Stop(reader.stop.unwrap_or(Stop::Done))]),
                 Piece::End(Err(thrown)) => Err(Error::new(ErrorCode::Provider, thrown).into()),
             };
@@ -196,6 +198,7 @@ impl Reader {
                 return Err(Error::new(ErrorCode::Refused, "the model declined to answer").into());
             }
             ModelDelta::Stop { reason } => {
+                self.stopped_for_tools = matches!(reason, ModelStop::ToolUse);
                 self.stop = Some(if matches!(reason, ModelStop::Length) { Stop::Length } else { Stop::Done });
                 Vec::new()
             }

@@ -65,7 +65,10 @@ impl Machine {
                 self.compacting = true;
                 self.events.push(Event::CompactionStart { reason });
                 let messages = self.ledger.transcript[..cut].iter().map(|entry| entry.message.clone()).collect();
-                Move::Ask(LoopEffect::Summarize { messages, instructions }, Step::RecordSummary(reason, cut))
+                Move::Ask(
+                    LoopEffect::Summarize { messages, instructions, insists: reason == CompactionReason::Overflow },
+                    Step::RecordSummary(reason, cut),
+                )
             }
             Err(error) => {
                 if let Some(manual) = &mut self.current().manual {
@@ -110,9 +113,13 @@ impl Machine {
         let last_prompt = || (unanswered..end).rfind(|&at| matches!(message(at), Message::User(_)));
         let latest = if tokens_from(unanswered) <= room { unanswered } else { last_prompt().unwrap_or(end) };
 
-        let forced =
-            [latest, last_prompt().unwrap_or(end)].into_iter().filter(|_| reason == CompactionReason::Overflow);
-        std::iter::once(recent.min(latest)).chain(forced).find(gains)
+        let usual = Some(recent.min(latest));
+        if reason != CompactionReason::Overflow {
+            return usual.filter(gains);
+        }
+        // A server's real limit, in tokens or in bytes, may be below what is usually kept.
+        let usual = usual.filter(|cut| tokens_from(*cut) <= tokens_from(0) / 2);
+        usual.into_iter().chain([latest, last_prompt().unwrap_or(end)]).find(gains)
     }
 
     /// `cut` is the number of messages that were summarized. A summary that failed or was aborted changes nothing.

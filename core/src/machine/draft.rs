@@ -97,6 +97,15 @@ impl Draft {
         self.calls.iter().cloned().map(|(content_index, text)| PartialArguments { content_index, text }).collect()
     }
 
+    /// Whether it has no text to show.
+    pub fn is_blank(&self) -> bool {
+        !self
+            .message
+            .content
+            .iter()
+            .any(|block| matches!(block, AssistantContent::Text { text } if !text.trim().is_empty()))
+    }
+
     /// Ends every block. For each call it gives the reason, if any, why its arguments are unusable.
     pub fn finish(&mut self, events: &mut Vec<Event>) -> Vec<Option<String>> {
         self.end_block(events);

@@ -73,6 +73,8 @@ pub(crate) enum LoopEffect {
     Summarize {
         messages: Vec<Arc<Message>>,
         instructions: Option<String>,
+        /// The session cannot go on without a summary, so an incomplete one is better than none.
+        insists: bool,
     },
     BackOff {
         delay: Duration,

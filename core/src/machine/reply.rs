@@ -55,9 +55,13 @@ impl Machine {
         let mut draft = *self.draft.take().expect("the reply has begun");
         let mut faults = draft.finish(&mut self.events);
         let was_cut = self.turn.cut.take().is_some_and(|cut| cut.is_cancelled());
-        let failure = if let Some(Report::Streamed(Err(failure))) = self.report.take() { Some(failure) } else { None };
-        let (mut reply, activity) = (draft.message, self.current());
+        let mut failure =
+            if let Some(Report::Streamed(Err(failure))) = self.report.take() { Some(failure) } else { None };
         let has_calls = !faults.is_empty();
+        if draft.stop == Some(Stop::Done) && !has_calls && draft.is_blank() && self.user_awaits_answer() {
+            (draft.stop, failure) = (None, Some(Failure::transient(ErrorCode::Provider, "the model's reply is empty")));
+        }
+        let (mut reply, activity) = (draft.message, self.current());
         reply.stop_reason = match draft.stop {
             _ if activity.failure.is_some() => StopReason::Error,
             Some(Stop::Length) => StopReason::Length,
@@ -88,6 +92,14 @@ impl Machine {
         let proposed = Some(faults).filter(|_| has_calls && reply.is_complete());
         let message = Arc::new(Message::Assistant(reply));
         (Change::Append { entry: self.fresh_id(), message: message.clone(), proposed }, message)
+    }
+
+    /// After nothing but tool results and notices, a model may rightly have nothing to add.
+    fn user_awaits_answer(&self) -> bool {
+        let latest_first = self.ledger.transcript.iter().rev().map(|entry| &*entry.message);
+        let mut unanswered =
+            latest_first.take_while(|message| !message.as_assistant().is_some_and(|reply| reply.is_complete()));
+        unanswered.any(|message| matches!(message, Message::User(_)))
     }
 
     pub(super) fn end_reply(&mut self, mut message: Arc<Message>, inputs: &Inputs) {

@@ -16,5 +16,6 @@ mod replies;
 mod responses;
 mod scripted;
 mod server;
+mod sessions;
 mod specs;
 mod support;

@@ -138,8 +138,8 @@ impl<'a> Driver<'a> {
             LoopEffect::Request { turn, cut } => reporting!(self.request(turn, &cut).await),
             LoopEffect::ReadOutput { spec, text } => reporting!(Report::Output(self.read_output(&spec, &text).await)),
             LoopEffect::Consult { reply, results } => reporting!(self.consult(reply, results).await),
-            LoopEffect::Summarize { messages, instructions } => {
-                reporting!(self.summarize(&messages, instructions.as_deref()).await)
+            LoopEffect::Summarize { messages, instructions, insists } => {
+                reporting!(self.summarize(&messages, instructions.as_deref(), insists).await)
             }
             LoopEffect::BackOff { delay, cut } => reporting!({
                 cut.run_until_cancelled(runtime::sleep(delay)).await;

@@ -18,16 +18,24 @@ const TASK: &str = "Summarize all of the above as one set of notes: what the use
     messages exact. Be brief.";
 /// A piece this small that still overflows will not be saved by another split.
 const SMALLEST_PIECE: usize = 1024;
+/// How often notes that came out incomplete are asked for again, each time of half the text.
+const HALVINGS: u32 = 3;
+
+/// What the model wrote, and if that is not all of the notes, why.
+struct Notes {
+    text: String,
+    fault: Option<&'static str>,
+}
 
 impl Driver<'_> {
-    pub(super) async fn summarize(&self, messages: &[Arc<Message>], focus: Option<&str>) -> Report {
+    pub(super) async fn summarize(&self, messages: &[Arc<Message>], focus: Option<&str>, insists: bool) -> Report {
         let (window, policy) =
             self.session.read(|state| (state.model().info().context_window, state.machine.policy.clone()));
         let conversation = render(messages, policy.limits.tool_result_bytes);
         // Dense text has far fewer bytes to a token than the estimate assumes, and the notes so far need room too.
         let room = window.map(|window| policy.compaction.threshold(window) as usize * BYTES_PER_TOKEN / 3 * 2);
         let mut usage = Usage::default();
-        let text = self.take_notes(&conversation, room.unwrap_or(usize::MAX), focus, &mut usage).await;
+        let text = self.take_notes(&conversation, room.unwrap_or(usize::MAX), focus, insists, &mut usage).await;
         Report::Summary { text, usage }
     }
 
@@ -37,19 +45,34 @@ impl Driver<'_> {
         mut rest: &str,
         mut room: usize,
         focus: Option<&str>,
+        insists: bool,
         usage: &mut Usage,
     ) -> Result<String> {
         let (mut notes, mut retries) = (String::new(), 0);
+        let (mut halvings, mut room_that_fits, mut length) = (0, room, String::new());
         while !rest.is_empty() {
             let (piece, after) = rest.split_at(rest.floor_char_boundary(room.max(SMALLEST_PIECE)));
             let earlier =
                 if notes.is_empty() { String::new() } else { format!("<notes-so-far>\n{notes}\n</notes-so-far>\n\n") };
-            let prompt =
-                format!("{earlier}<conversation>\n{piece}</conversation>\n\n{TASK} {}", focus.unwrap_or_default());
+            let prompt = format!(
+                "{earlier}<conversation>\n{piece}</conversation>\n\n{TASK}{length} {}",
+                focus.unwrap_or_default()
+            );
             match self.ask_for_notes(prompt, usage).await {
-                Ok(text) => (notes, rest, retries) = (text, after, 0),
+                Ok(Notes { text, fault: None }) => (notes, rest, retries) = (text, after, 0),
+                Ok(Notes { fault: Some(why), .. }) if !insists => {
+                    return Err(Error::new(ErrorCode::CompactionFailed, why));
+                }
+                Ok(Notes { text, .. }) if halvings < HALVINGS && piece.len() > SMALLEST_PIECE => {
+                    length = format!(" Use at most {} words.", (text.split_whitespace().count() / 2).max(50));
+                    (halvings, room) = (halvings + 1, piece.len() / 2);
+                }
+                // Smaller pieces have not helped, so the rest is read in as few as fit.
+                Ok(Notes { text, .. }) => {
+                    (notes, rest, retries, room) = (patched(text, notes, piece), after, 0, room_that_fits);
+                }
                 Err(failure) if failure.error.code == ErrorCode::ContextOverflow && piece.len() > SMALLEST_PIECE => {
-                    room = piece.len() / 2;
+                    (room, room_that_fits) = (piece.len() / 2, piece.len() / 2);
                 }
                 Err(failure) => {
                     let delay = self.session.read(|state| state.machine.policy.retry).delay(
@@ -65,10 +88,9 @@ impl Driver<'_> {
         Ok(notes)
     }
 
-    async fn ask_for_notes(&self, prompt: String, total: &mut Usage) -> Result<String, Failure> {
-        let unusable = |why| Err(Error::new(ErrorCode::CompactionFailed, why).into());
+    async fn ask_for_notes(&self, prompt: String, total: &mut Usage) -> Result<Notes, Failure> {
         if self.signal.abort.is_cancelled() {
-            return unusable("it was aborted");
+            return Err(Error::new(ErrorCode::CompactionFailed, "it was aborted").into());
         }
         let messages = vec![Arc::new(Message::user(prompt))];
         let (model, request) = self.plain_request(messages.into());
@@ -92,13 +114,19 @@ impl Driver<'_> {
             }
         };
         *total += usage;
-        match stop {
-            None => Err(failure),
-            Some(Stop::Length | Stop::Pause) => unusable("it was cut short"),
-            Some(Stop::Done) if text.trim().is_empty() => unusable("it was empty"),
-            Some(Stop::Done) => Ok(text),
-        }
+        let fault = match stop.ok_or(failure)? {
+            Stop::Length | Stop::Pause => Some("it was cut short"),
+            Stop::Done => text.trim().is_empty().then_some("it was empty"),
+        };
+        Ok(Notes { text, fault })
     }
+}
+
+/// Makes do with incomplete notes, or with the earlier ones if there are none. The end of the piece is what they lack.
+fn patched(incomplete: String, earlier: String, piece: &str) -> String {
+    let notes = if incomplete.trim().is_empty() { earlier } else { incomplete };
+    let end = &piece[piece.floor_char_boundary(piece.len().saturating_sub(SMALLEST_PIECE / 2))..];
+    format!("{notes}\n\n[These notes are incomplete. What they stand for ended like this:]\n{end}")
 }
 
 /// As plain text, which can be cut anywhere and needs no tools to be valid.

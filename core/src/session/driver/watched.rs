@@ -11,6 +11,9 @@ use crate::model::{Delta, Deltas, Failure};
 use crate::runtime;
 use crate::vocabulary::ErrorCode;
 
+/// A dead stream may still ping, so pings stretch the idle timeout to only this many times its length.
+const TIMEOUTS_OF_PINGS: u32 = 12;
+
 pub(super) struct Watched<'a> {
     deltas: Deltas,
     cut: Pin<Box<WaitForCancellationFuture<'a>>>,
@@ -19,12 +22,14 @@ pub(super) struct Watched<'a> {
     timer: Pin<Box<Sleep>>,
     /// When the wait for the next piece began. Time spent on listeners is not the model's.
     waiting_since: Option<Instant>,
+    /// Since when nothing but pings has come.
+    pinging_since: Option<Instant>,
 }
 
 impl<'a> Watched<'a> {
     pub fn new(deltas: Deltas, cut: &'a CancellationToken, idle_timeout: Duration) -> Self {
         let timer = Box::pin(runtime::sleep(idle_timeout));
-        Self { deltas, cut: Box::pin(cut.cancelled()), idle_timeout, timer, waiting_since: None }
+        Self { deltas, cut: Box::pin(cut.cancelled()), idle_timeout, timer, waiting_since: None, pinging_since: None }
     }
 
     pub async fn next(&mut self) -> Result<Option<Delta>, Failure> {
@@ -38,6 +43,8 @@ impl<'a> Watched<'a> {
                 delta = self.deltas.next() => {
                     let delta = delta.transpose()?;
                     if delta.as_ref().is_none_or(is_progress) {
+                        (self.waiting_since, self.pinging_since) = (None, None);
+                    } else if matches!(delta, Some(Delta::Alive)) && self.believes_pings(since) {
                         self.waiting_since = None;
                     } else {
                         self.time_left(since)?;
@@ -50,6 +57,10 @@ impl<'a> Watched<'a> {
                 }
             }
         }
+    }
+
+    fn believes_pings(&mut self, since: Instant) -> bool {
+        self.pinging_since.get_or_insert(since).elapsed() < self.idle_timeout.saturating_mul(TIMEOUTS_OF_PINGS - 1)
     }
 
     fn time_left(&self, since: Instant) -> Result<Duration, Failure> {
@@ -67,7 +78,12 @@ fn is_progress(delta: &Delta) -> bool {
         | Delta::Thinking(piece)
         | Delta::Signature(piece)
         | Delta::Arguments { text: piece, .. } => !piece.is_empty(),
-        Delta::Usage(_) | Delta::ResponseId(_) | Delta::SignatureScope(_) | Delta::EndBlock | Delta::Stop(_) => false,
+        Delta::Usage(_)
+        | Delta::ResponseId(_)
+        | Delta::SignatureScope(_)
+        | Delta::EndBlock
+        | Delta::Stop(_)
+        | Delta::Alive => false,
         _ => true,
     }
 }
