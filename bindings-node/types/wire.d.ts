@@ -63,7 +63,7 @@ export type AgentUsage = {
   cost: number;
 };
 
-export type Api = "openai-completions" | "anthropic-messages";
+export type Api = "openai-completions" | "anthropic-messages" | "openai-responses" | "google-generative-ai";
 
 export type AssistantContent = {
   type: "text";
@@ -87,6 +87,8 @@ export type AssistantMessage = {
   responseId?: string | null | undefined;
   /** Identifies the prompt that the thinking signatures are bound to. */
   signatureScope?: string | null | undefined;
+  /** Opaque data that the provider wants back with each text block, in their order. An empty one stands for none. */
+  textSignatures?: string[] | undefined;
   usage: Usage;
   stopReason: StopReason;
   errorMessage?: string | null | undefined;
@@ -328,7 +330,7 @@ export type Endpoint = {
   apiKey?: string | null | undefined;
   /** Sent with each request, in place of midrun's own of the same name. */
   headers?: Record<string, string> | undefined;
-  /** In tokens. Without it, compaction waits for the provider's overflow error. */
+  /** In tokens. If the catalogue has none either, compaction waits for the provider's overflow error. */
   contextWindow?: number | null | undefined;
   /** The most tokens of one reply, thinking included. */
   maxTokens?: number | null | undefined;
@@ -339,10 +341,12 @@ export type Endpoint = {
   extraBody?: Record<string, unknown> | undefined;
   cost?: Prices | null | undefined;
   promptCache?: PromptCache | null | undefined;
-  /** How Anthropic Messages is asked to think. By default the model's id decides. */
+  /** How Claude or Gemini is asked to think: by a level, or by a number of tokens. By default the model decides. */
   thinkingMode?: ThinkingMode | null | undefined;
   /** False for a model that reads only text: it gets a note in place of each image. */
   images?: boolean | null | undefined;
+  /** False for a model that reads no PDFs: it gets a note in place of each. */
+  documents?: boolean | null | undefined;
 };
 
 /** Stable, and the same in every language. docs/errors.md says what each means. */
@@ -743,6 +747,8 @@ export type Operation = UserInput & {
   type: "get_last_assistant_text";
 } | {
   type: "get_available_models";
+} | {
+  type: "get_models";
 } | {
   type: "get_available_thinking_levels";
 } | {

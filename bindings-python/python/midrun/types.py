@@ -103,7 +103,7 @@ class AgentType(TypedDict):
     """The types that this one may spawn in turn. With none, it is not offered the `Agent` tool."""
 
 
-Api: TypeAlias = Literal["openai-completions", "anthropic-messages"]
+Api: TypeAlias = Literal["openai-completions", "anthropic-messages", "openai-responses", "google-generative-ai"]
 
 
 class TextAssistantContent(TypedDict):
@@ -167,6 +167,9 @@ class AssistantMessage(TypedDict):
     responseId: NotRequired[str | None]
     signatureScope: NotRequired[str | None]
     """Identifies the prompt that the thinking signatures are bound to."""
+    textSignatures: NotRequired[list[str]]
+    """Opaque data that the provider wants back with each text block, in their order. An empty one stands for
+    none."""
     usage: Usage
     stopReason: StopReason
     errorMessage: NotRequired[str | None]
@@ -280,7 +283,7 @@ class Endpoint(TypedDict):
     headers: NotRequired[Mapping[str, str] | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]]
     """Sent with each request, in place of midrun's own of the same name."""
     context_window: NotRequired[int | None]
-    """In tokens. Without it, compaction waits for the provider's overflow error."""
+    """In tokens. If the catalogue has none either, compaction waits for the provider's overflow error."""
     max_tokens: NotRequired[int | None]
     """The most tokens of one reply, thinking included."""
     max_tokens_field: NotRequired[MaxTokensField | None]
@@ -291,9 +294,12 @@ class Endpoint(TypedDict):
     cost: NotRequired[Prices | None]
     prompt_cache: NotRequired[PromptCache | None]
     thinking_mode: NotRequired[ThinkingMode | None]
-    """How Anthropic Messages is asked to think. By default the model's id decides."""
+    """How Claude or Gemini is asked to think: by a level, or by a number of tokens. By default the model
+    decides."""
     images: NotRequired[bool | None]
     """False for a model that reads only text: it gets a note in place of each image."""
+    documents: NotRequired[bool | None]
+    """False for a model that reads no PDFs: it gets a note in place of each."""
 
 
 class ScriptedCall(TypedDict):
@@ -892,6 +898,12 @@ class GetAvailableModelsOperation(TypedDict):
     type: Literal["get_available_models"]
 
 
+class GetModelsOperation(TypedDict):
+    """Gives the catalogue, as `models`."""
+
+    type: Literal["get_models"]
+
+
 class GetAvailableThinkingLevelsOperation(TypedDict):
     """Gives the thinking `levels` of the current model, and the one that is set."""
 
@@ -950,6 +962,7 @@ Operation: TypeAlias = (
     | GetUsageOperation
     | GetLastAssistantTextOperation
     | GetAvailableModelsOperation
+    | GetModelsOperation
     | GetAvailableThinkingLevelsOperation
     | GetSessionStatsOperation
     | GetCommandsOperation
@@ -1759,6 +1772,7 @@ OPTION_NAMES = frozenset(
         "deliver_as",
         "description",
         "disabled",
+        "documents",
         "enabled",
         "env",
         "error",

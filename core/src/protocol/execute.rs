@@ -75,6 +75,7 @@ impl Operation {
             Self::GetUsage {} => Reply::now(session.usage()),
             Self::GetLastAssistantText {} => Reply::Now(json!({"text": session.last_assistant_text()})),
             Self::GetAvailableModels {} => Reply::Now(json!({"models": [session.state().model]})),
+            Self::GetModels {} => Reply::Now(json!({"models": crate::model::models()})),
             Self::GetAvailableThinkingLevels {} => {
                 Reply::Now(json!({"levels": ["off", "minimal", "low", "medium", "high", "xhigh", "max"]}))
             }

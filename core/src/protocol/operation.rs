@@ -102,6 +102,8 @@ pub enum Operation {
     GetLastAssistantText {},
     /// Gives the `models` that `set_model` is known to take, the current one first.
     GetAvailableModels {},
+    /// Gives the catalogue, as `models`.
+    GetModels {},
     /// Gives the thinking `levels` of the current model, and the one that is set.
     GetAvailableThinkingLevels {},
     /// Gives counts of messages and tokens.
@@ -167,6 +169,7 @@ impl Operation {
                 | Self::GetSessionStats {}
                 | Self::GetCommands {}
                 | Self::GetAvailableModels {}
+                | Self::GetModels {}
                 | Self::GetAvailableThinkingLevels {}
         )
     }
