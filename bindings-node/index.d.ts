@@ -7,16 +7,24 @@ export type * from "./types/functions.js";
 export type { BeforeRequestAnswer, BoundaryEvent, Endpoint, ModelDelta } from "./types/functions.js";
 export type { CallAnswer, Outcome, Rewound, SessionOptions } from "./types/session.js";
 export * from "./types/session.js";
+export type { StoredSession, StoreOptions } from "./types/store.js";
+export * from "./types/store.js";
 export type { AgentType, SpawnOptions, SupervisorOptions } from "./types/supervisor.js";
 export * from "./types/supervisor.js";
 export type * from "./types/wire.js";
 
 export declare class MidrunError extends Error {
-  constructor(code: ErrorCode, message: string, options?: { cause?: unknown; outcome?: Outcome | null | undefined });
+  constructor(
+    code: ErrorCode,
+    message: string,
+    options?: { cause?: unknown; outcome?: Outcome | null | undefined; requestId?: string | null | undefined },
+  );
   /** Stable, and the same in every language. */
   readonly code: ErrorCode;
   /** What a prompt had achieved before it failed. */
   readonly outcome?: Outcome | undefined;
+  /** The call on a store may have taken effect. Repeat it with this id to find out. */
+  readonly requestId?: string | undefined;
 }
 
 /** The piece of reply text that the event carries, or an empty string. */

@@ -1,1 +1,11 @@
-export { document, image, MidrunError, ScriptedModel, Session, Supervisor, textDelta, tool } from "./index.js";
+export {
+  document,
+  image,
+  MidrunError,
+  ScriptedModel,
+  Session,
+  SessionStore,
+  Supervisor,
+  textDelta,
+  tool,
+} from "./index.js";

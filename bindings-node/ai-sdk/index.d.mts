@@ -1,5 +1,5 @@
 import type { createUIMessageStreamResponse, ToolSet, wrapLanguageModel } from "ai";
-import type { CustomModel, ErrorInfo, Session, Tool } from "../index.js";
+import type { CustomModel, ErrorInfo, Session, SessionHandle, Tool } from "../index.js";
 
 type CallOptions = Parameters<ReturnType<typeof wrapLanguageModel>["doStream"]>[0];
 
@@ -42,3 +42,12 @@ export interface UIStreamOptions extends Omit<Parameters<typeof createUIMessageS
 
 /** The run that is under way, or else the next one, as the stream that `useChat` reads. It ends at the settlement. */
 export declare function toUIMessageStreamResponse(session: Session, options?: UIStreamOptions): Response;
+export declare function toUIMessageStreamResponse(
+  handle: SessionHandle,
+  options?: UIStreamOptions & { resume?: false },
+): Response;
+/** To reconnect, a handle must first be asked whether anything runs. */
+export declare function toUIMessageStreamResponse(
+  source: Session | SessionHandle,
+  options?: UIStreamOptions,
+): Response | Promise<Response>;

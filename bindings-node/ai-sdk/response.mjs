@@ -1,10 +1,12 @@
 /** @import { UIMessageChunk } from "ai" */
-/** @import { Event, Session as Source } from "../index.js" */
+/** @import { Event, SessionHandle } from "../index.js" */
 /** @import { UIStreamOptions } from "./index.mjs" */
 import { createUIMessageStreamResponse } from "ai";
 import { MidrunError, Session } from "../index.mjs";
 import { UIMessage } from "./ui-message.mjs";
 import { refuseUnknown } from "./unknown.mjs";
+
+/** @typedef {Session | SessionHandle} Source */
 
 /**
  * @param {Source} source
@@ -16,7 +18,7 @@ export function toUIMessageStreamResponse(source, { resume = false, sendReasonin
     throw new MidrunError("invalid_options", "toUIMessageStreamResponse takes a session, or a store's handle");
   }
   const isLive = source instanceof Session;
-  const events = isLive ? source.events({ snapshot: true }) : /** @type {Source} */ (source).events();
+  const events = isLive ? source.events({ snapshot: true }) : source.events();
   const first = events.next();
   // The stream reports its failure, unless nobody reads that.
   first.catch(() => {});

@@ -8,6 +8,7 @@ class MidrunError extends Error {
     super(message, options);
     this.code = code;
     if (options?.outcome) this.outcome = options.outcome;
+    if (options?.requestId) this.requestId = options.requestId;
   }
 }
 MidrunError.prototype.name = "MidrunError";
@@ -16,8 +17,8 @@ MidrunError.prototype.name = "MidrunError";
  * @param {api.ErrorInfo} info
  * @param {{ cause: unknown } | undefined} [blamed]
  */
-function errorFrom({ code, message, outcome }, blamed) {
-  return new MidrunError(code, message, { outcome, ...blamed });
+function errorFrom({ code, message, outcome, requestId }, blamed) {
+  return new MidrunError(code, message, { outcome, requestId, ...blamed });
 }
 
 /**

@@ -10,6 +10,7 @@ exports.image = require("./helpers.js").image;
 exports.MidrunError = require("./errors.js").MidrunError;
 exports.ScriptedModel = require("./models.js").ScriptedModel;
 exports.Session = require("./session.js").Session;
+exports.SessionStore = require("./store.js").SessionStore;
 exports.Supervisor = require("./supervisor.js").Supervisor;
 exports.textDelta = require("./helpers.js").textDelta;
 exports.tool = require("./helpers.js").tool;

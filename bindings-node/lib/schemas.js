@@ -75,15 +75,17 @@ class Outputs {
   /**
    * @param {Schema | undefined} schema
    * @param {number | undefined} retries
-   * @param {Lend} lend
+   * @param {Lend} [lend] Without it no function can be passed, so the JSON Schema is the judge.
    */
   describe(schema, retries, lend) {
     if (schema == null && retries != null) throw new MidrunError("invalid_options", "outputRetries needs an output");
     if (!isStandard(schema)) return schema == null ? undefined : { schema, retries };
+    const described = { schema: JSON.parse(schemaJson(schema, "output")), retries };
+    if (!lend) return described;
     const callback = lend(async (value) => {
       this.#accepted = { schema, json: JSON.stringify(value), value: await validate(schema, value) };
     });
-    return { schema: JSON.parse(schemaJson(schema, "output")), retries, callback, judgesArguments: true };
+    return { ...described, callback, judgesArguments: true };
   }
 
   /**
@@ -97,7 +99,12 @@ class Outputs {
     const accepted = this.#accepted;
     const isKnown = accepted && accepted.schema === (schema ?? accepted.schema);
     if (isKnown && accepted.json === JSON.stringify(result.output)) return { ...result, output: accepted.value };
-    return isStandard(schema) ? { ...result, output: await validate(schema, result.output) } : result;
+    try {
+      return isStandard(schema) ? { ...result, output: await validate(schema, result.output) } : result;
+    } catch (cause) {
+      const outcome = "stopReason" in result ? /** @type {any} */ (result) : undefined;
+      throw new MidrunError("invalid_output", `the output does not fit: ${messageOf(cause)}`, { cause, outcome });
+    }
   }
 }
 

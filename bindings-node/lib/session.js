@@ -22,7 +22,7 @@ class Session {
 
   /** @param {api.SessionOptions | Handle} options A handle is that of a supervisor's child. */
   constructor(options = {}) {
-    this.#handle = options instanceof Handle ? options : open(options);
+    this.#handle = options instanceof Handle ? options : openSession(options);
   }
 
   /** @returns {api.Message[]} */
@@ -275,8 +275,11 @@ function forked(handle) {
   return session;
 }
 
-/** @param {api.SessionOptions} options */
-function open(options) {
+/**
+ * @param {api.SessionOptions} options
+ * @param {number} [opening] Names the stored session that this is to be.
+ */
+function openSession(options, opening) {
   const { supervisor, ...rest } = readOptions(options);
   const shared = supervisor && handles.get(supervisor);
   if (supervisor && !shared) throw new MidrunError("invalid_options", "supervisor must be a Supervisor");
@@ -284,7 +287,8 @@ function open(options) {
     type: "open_session",
     options: { env: ownEnvironment(), ...describeOptions(rest, lend) },
     supervisor: shared?.target,
+    opening,
   }));
 }
 
-module.exports = { Session };
+module.exports = { openSession, Session };

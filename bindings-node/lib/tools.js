@@ -123,7 +123,8 @@ function toolContext(invocation) {
     const wanted = invocation.send(partialResult);
     return wanted instanceof Promise ? wanted.then(() => {}) : undefined;
   };
-  return Object.assign(invocation.callContext(), { toolCallId: invocation.item.toolCallId ?? "", update });
+  const { toolCallId = "", sessionId = "", metadata = {} } = invocation.item;
+  return Object.assign(invocation.callContext(), { toolCallId, sessionId, metadata, update });
 }
 
 /**

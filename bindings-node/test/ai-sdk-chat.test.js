@@ -1,18 +1,19 @@
 const assert = require("node:assert/strict");
 const { EventEmitter, once } = require("node:events");
-const { test } = require("node:test");
+const { test: testOnce } = require("node:test");
 const ai = require("ai");
+const { ScriptedModel } = require("midrun");
 const { toUIMessageStreamResponse } = require("midrun/ai-sdk");
-const { call, deferred, gate, scripted } = require("./support.js");
+const { call, deferred, gate, openStore, scripted, storePlace } = require("./support.js");
 
 /** The routes of the manual. */
 function routes(session, options) {
   return async (_, { method, body }) => {
     if (method === "GET") return toUIMessageStreamResponse(session, { resume: true });
     const { id, role, parts } = JSON.parse(body).messages.at(-1);
+    const { pendingCalls } = await session.snapshot();
     const response = toUIMessageStreamResponse(session, options);
     if (role === "user") await session.submit(parts[0].text, { messageId: id, streamingBehavior: "steer" });
-    const { pendingCalls } = await session.snapshot();
     for (const { toolCallId, state, approval, output } of parts) {
       if (!pendingCalls.some((call) => call.toolCallId === toolCallId)) continue;
       const answer =
@@ -64,17 +65,26 @@ function describe({ type, text, state, output, errorText, parts }) {
 const drop = { name: "drop", needsApproval: true, execute: () => "dropped" };
 const approving = { sendAutomaticallyWhen: ai.lastAssistantMessageIsCompleteWithApprovalResponses };
 
-/** Each runs against a live session here, and against a handle in the store's tests. */
-const open = (t, replies, options) => scripted(t, replies, options).session;
+const sources = {
+  session: async (t, replies, options) => scripted(t, replies, options).session,
+  handle: async (t, replies, options) =>
+    (await openStore(t, storePlace(), { session: { model: new ScriptedModel(replies), ...options } })).get("chat"),
+};
 
-test("the client gets thinking, calls and text as one message", async (t) => {
+function test(name, body) {
+  for (const [kind, open] of Object.entries(sources)) {
+    testOnce(`${name} (${kind})`, (t) => body((replies, options) => open(t, replies, options)));
+  }
+}
+
+test("the client gets thinking, calls and text as one message", async (open) => {
   const tools = [
     { name: "rows", execute: () => ({ rows: 3 }) },
     { name: "secret", execute: () => ({ content: [{ type: "text", text: "shown" }], details: { key: "hidden" } }) },
     { name: "fail", execute: () => assert.fail("broken") },
   ];
   const toolCalls = tools.map(({ name }) => ({ name, arguments: { table: "a" } }));
-  const chat = new Chat(open(t, [{ thinking: "Let me see", toolCalls }, "Three rows."], { tools }));
+  const chat = new Chat(await open([{ thinking: "Let me see", toolCalls }, "Three rows."], { tools }));
   await chat.sendMessage({ text: "go" });
   const calls = [
     'tool-rows output-available {"rows":3}',
@@ -86,9 +96,9 @@ test("the client gets thinking, calls and text as one message", async (t) => {
   await ai.validateUIMessages({ messages: chat.messages });
 });
 
-test("a retry replaces what the failed reply had said, and a failure is the chat's error", async (t) => {
+test("a retry replaces what the failed reply had said, and a failure is the chat's error", async (open) => {
   const replies = [{ text: "So f", ...call("drop"), status: 503 }, "Whole.", { error: "bad key", status: 401 }];
-  const chat = new Chat(open(t, replies, { retry: { baseDelayMs: 1 } }), {
+  const chat = new Chat(await open(replies, { retry: { baseDelayMs: 1 } }), {
     streamOptions: { onError: ({ code }) => code },
   });
   await chat.sendMessage({ text: "go" });
@@ -97,9 +107,9 @@ test("a retry replaces what the failed reply had said, and a failure is the chat
   assert.deepEqual([chat.status, chat.error.message], ["error", "authentication"]);
 });
 
-test("approvals end the response, and their answers go on with the same message", async (t) => {
+test("approvals end the response, and their answers go on with the same message", async (open) => {
   const toolCalls = [{ name: "drop" }, { name: "drop" }];
-  const chat = new Chat(open(t, [{ toolCalls }, "One is gone."], { tools: [drop] }), approving);
+  const chat = new Chat(await open([{ toolCalls }, "One is gone."], { tools: [drop] }), approving);
   await chat.sendMessage({ text: "go" });
   assert.deepEqual(chat.outline, [["go"], Array(2).fill("tool-drop approval-requested")]);
   await chat.answer({ call_1: false, call_2: true });
@@ -110,16 +120,16 @@ test("approvals end the response, and their answers go on with the same message"
   await ai.validateUIMessages({ messages: chat.messages });
 });
 
-test("a prompt in place of an answer gets a message of its own", async (t) => {
-  const chat = new Chat(open(t, [call("drop"), "Left alone."], { tools: [drop] }));
+test("a prompt in place of an answer gets a message of its own", async (open) => {
+  const chat = new Chat(await open([call("drop"), "Left alone."], { tools: [drop] }));
   await chat.sendMessage({ text: "go" });
   await chat.sendMessage({ text: "rather not" });
   assert.deepEqual(chat.outline.slice(2), [["rather not"], ["Left alone."]]);
 });
 
-test("the client runs an external tool once, and its output goes on with the message", async (t) => {
+test("the client runs an external tool once, and its output goes on with the message", async (open) => {
   const [asked, done] = [[], deferred()];
-  const chat = new Chat(open(t, [call("locate"), "In Oslo."], { tools: [{ name: "locate", external: true }] }), {
+  const chat = new Chat(await open([call("locate"), "In Oslo."], { tools: [{ name: "locate", external: true }] }), {
     sendAutomaticallyWhen: ai.lastAssistantMessageIsCompleteWithToolCalls,
     onToolCall({ toolCall: { toolCallId } }) {
       asked.push(toolCallId);
@@ -134,9 +144,9 @@ test("the client runs an external tool once, and its output goes on with the mes
   );
 });
 
-test("a steer shows where it entered, and a detached call gets its result later", async (t) => {
+test("a steer shows where it entered, and a detached call gets its result later", async (open) => {
   const { tool, started, release } = gate();
-  const session = open(t, [call("wait"), "Heard.", "Seen."], { tools: [tool] });
+  const session = await open([call("wait"), "Heard.", "Seen."], { tools: [tool] });
   const chat = new Chat(session);
   const sent = chat.sendMessage({ text: "go" });
   await started;
@@ -147,7 +157,7 @@ test("a steer shows where it entered, and a detached call gets its result later"
   assert.deepEqual(chat.outline[1], ['tool-wait output-available "late"', "steer: Hurry", "Heard.", "Seen."]);
 });
 
-test("a client that has gone leaves the run alone, and gets all of the reply when it reconnects", async (t) => {
+test("a client that has gone leaves the run alone, and gets all of the reply when it reconnects", async (open) => {
   const [{ tool, started, release }, rest] = [gate(), deferred()];
   const replies = [
     ["Earlier."],
@@ -156,7 +166,7 @@ test("a client that has gone leaves the run alone, and gets all of the reply whe
     ["Heard."],
     ["Half, ", rest.promise],
   ];
-  const session = open(t, [], { model: () => replies.shift(), tools: [tool] });
+  const session = await open([], { model: () => replies.shift(), tools: [tool] });
   const chat = new Chat(session);
   await chat.sendMessage({ text: "before" });
   await session.followUp("More");
@@ -184,10 +194,10 @@ test("a client that has gone leaves the run alone, and gets all of the reply whe
   assert.equal((await toUIMessageStreamResponse(session, { resume: true })).status, 204);
 });
 
-test("a client that reconnects after an approval gets its message whole", async (t) => {
+test("a client that reconnects after an approval gets its message whole", async (open) => {
   const { tool, started, release } = gate();
   const chat = new Chat(
-    open(t, [{ text: "May I?", ...call("wait") }, "Done."], { tools: [{ ...tool, needsApproval: true }] }),
+    await open([{ text: "May I?", ...call("wait") }, "Done."], { tools: [{ ...tool, needsApproval: true }] }),
   );
   await chat.sendMessage({ text: "go" });
   await chat.addToolApprovalResponse({ id: "call_1", approved: true });
@@ -201,8 +211,8 @@ test("a client that reconnects after an approval gets its message whole", async 
   assert.deepEqual(chat.outline, [["go"], ["May I?", 'tool-wait output-available "ran"', "Done."]]);
 });
 
-test("an abort ends the stream, and thinking can be kept from the client", async (t) => {
-  const session = open(t, [{ thinking: "private", text: "So far", hang: true }]);
+test("an abort ends the stream, and thinking can be kept from the client", async (open) => {
+  const session = await open([{ thinking: "private", text: "So far", hang: true }]);
   const chat = new Chat(session, { streamOptions: { sendReasoning: false } });
   const sent = chat.sendMessage({ text: "go" });
   await chat.shows("So far");

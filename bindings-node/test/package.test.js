@@ -10,7 +10,7 @@ test("import, require and the checkout's path give the same things", async () =>
 });
 
 test("the bundle keeps the name of each class", () => {
-  for (const name of ["MidrunError", "ScriptedModel", "Session", "Supervisor"]) {
+  for (const name of ["MidrunError", "ScriptedModel", "Session", "SessionStore", "Supervisor"]) {
     assert.equal(require("midrun")[name].name, name);
   }
 });

@@ -1,10 +1,11 @@
 const { spawn } = require("node:child_process");
+const { randomBytes } = require("node:crypto");
 const { once } = require("node:events");
 const fs = require("node:fs");
 const http = require("node:http");
 const os = require("node:os");
 const path = require("node:path");
-const { ScriptedModel, Session } = require("midrun");
+const { ScriptedModel, Session, SessionStore } = require("midrun");
 
 const root = path.join(__dirname, "../..");
 
@@ -56,6 +57,23 @@ function tempDir(t) {
   return dir;
 }
 
+/** Where an empty store is: in a schema on the server that MIDRUN_POSTGRES names, or else in a folder. */
+function storePlace() {
+  const [name, location] = [`store_${randomBytes(8).toString("hex")}`, process.env.MIDRUN_POSTGRES];
+  if (location) return { location, schema: name };
+  const folder = path.join(os.tmpdir(), `midrun-${name}`);
+  // Not after the test, whose stores are closed later than that.
+  process.setMaxListeners(0).once("exit", () => fs.rmSync(folder, { recursive: true, force: true }));
+  return { location: folder };
+}
+
+/** A store that is closed after the test. */
+async function openStore(t, { location, ...place }, options) {
+  const store = await SessionStore.open(location, { drainMs: 0, ...place, ...options });
+  t.after(() => store.close());
+  return store;
+}
+
 /** Starts Node in the checkout, with no model in its environment. `ended` gives its status and output. */
 function startNode(args, env = {}) {
   const options = { cwd: root, env: { ...process.env, MIDRUN_MODEL: undefined, ...env } };
@@ -84,11 +102,13 @@ module.exports = {
   gate,
   isolated,
   nextEvent,
+  openStore,
   results,
   root,
   scripted,
   serve,
   startNode,
+  storePlace,
   tempDir,
   textOf,
   userTexts,

@@ -6,6 +6,7 @@ import {
   ScriptedModel,
   Session,
   type SessionOptions,
+  SessionStore,
   Supervisor,
   type Tool,
   tool,
@@ -94,6 +95,18 @@ await using supervisor = new Supervisor({
   agents: { dba: { tools: [migrate], setup: (child, record) => child.steer(record.id) } },
 });
 hasType<number>()((await supervisor.spawn("dba", "go", { maxTurns: 3 }).result()).usage.total);
+
+await using store = new SessionStore("sessions", {
+  session: async (_, { tenant }: { tenant: string }) => ({ systemPrompt: tenant, tools: [migrate] }),
+  setup: (live, id) => live.on("tool_call", () => ({ defer: id === "" })),
+});
+const counted = await store
+  .get("id", { metadata: { tenant: "a" } })
+  .prompt("go", { output: z.number(), requestId: "r" });
+if (counted.stopReason === "stop") hasType<number>()(counted.output);
+hasType<string | undefined>()((await store.list({ limit: 1 }))[0]?.metadata.tenant);
+// @ts-expect-error: the metadata has no such key
+store.get("id", { metadata: { tennant: "a" } });
 
 export class Chat extends Session {}
 export const isBusy = (error: unknown) => error instanceof MidrunError && error.code === "busy";

@@ -36,6 +36,10 @@ export interface CallContext {
 
 export interface ToolContext extends CallContext {
   readonly toolCallId: string;
+  /** In a store, the handle's id. A child's tools get that of the session at the top. */
+  readonly sessionId: string;
+  /** What a stored session was created with. Empty for any other. */
+  readonly metadata: Record<string, any>;
   /**
    * Emits `tool_execution_update`. It takes whatever a tool may return. A tool that awaits it goes no faster than the
    * listeners do.

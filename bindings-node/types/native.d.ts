@@ -39,11 +39,24 @@ export type Json = any;
 /** A function's result as JSON, or the message of what it threw. */
 export type Answer = [returned: boolean, text: string];
 
+/** Names a stored session, and a call on it. */
+interface Stored {
+  id: string;
+  metadata?: object | undefined;
+  requestId?: string | undefined;
+}
+
 /** What may be asked of a target: an operation on a session, or one that only the bridge has. */
 export type Call =
   | wire.Operation
-  | { type: "open_session"; options: object; supervisor: number | undefined }
+  | { type: "open_session"; options: object; supervisor: number | undefined; opening: number | undefined }
   | { type: "open_supervisor"; options: object }
+  | { type: "open_store"; location: string | URL; options: object; open?: number; close?: number }
+  | (Stored & { type: "call"; operation: wire.Operation })
+  | (Stored & { type: "request"; command: wire.Command })
+  | (Stored & { type: "fork"; newId: string; messageId?: string | undefined })
+  | (Stored & { type: "events" | "delete" })
+  | { type: "list" | "ready" | "closed" }
   | { type: "open_script"; script: object }
   | { type: "release"; target: number }
   | { type: "cancel"; ticket: number }
@@ -77,6 +90,8 @@ export interface RequestItem {
   callback: number;
   input: Json;
   toolCallId?: string;
+  sessionId?: string;
+  metadata?: Json;
   origin?: number;
   /** The tool is not to run, but to answer with the values that it makes of the arguments. */
   prepare?: boolean;
