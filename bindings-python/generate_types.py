@@ -26,7 +26,7 @@ from typing_extensions import NotRequired, TypedDict
 from ._records import Record
 '''
 
-OPTION_ROOTS = ["SessionOptions", "SupervisorOptions", "SpawnOptions", "Notice"]
+OPTION_ROOTS = ["SessionOptions", "SupervisorOptions", "SpawnOptions", "StoreOptions", "Notice"]
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 # Python takes more than JSON can say here. Without a type, the field is left to a subclass in the package.
 FIELD_TYPES = {

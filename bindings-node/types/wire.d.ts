@@ -357,6 +357,8 @@ export type ErrorInfo = {
   message: string;
   /** What a prompt had achieved before it failed. */
   outcome?: Outcome | null | undefined;
+  /** Set when the fate of a call of a store's handle is unknown. Repeating the call with this id gets its answer. */
+  requestId?: string | null | undefined;
 };
 
 export type Event = {
@@ -986,6 +988,9 @@ export type SessionStats = {
   contextUsage?: ContextUsage | null | undefined;
 };
 
+/** What a stored session is doing. */
+export type SessionStatus = "idle" | "running" | "waiting";
+
 /** Where a command comes from, in Pi's terms. */
 export type SourceInfo = {
   /** The file's absolute path, or `<inline>` for a registered command. */
@@ -1007,6 +1012,34 @@ export type SpawnOptions = {
 };
 
 export type StopReason = "pending" | "stop" | "length" | "toolUse" | "error" | "aborted";
+
+/** How a store works. With [`Self::with_session`] this process is a worker, and otherwise only a client. */
+export type StoreOptions = {
+  /** How long a worker may be silent before others take over its sessions. */
+  leaseMs?: number | undefined;
+  /** How long `close` lets running calls go on. */
+  drainMs?: number | undefined;
+  /** How long a call waits for a worker to take it. */
+  timeoutMs?: number | undefined;
+  /** How many sessions this worker runs at a time. */
+  maxRunning?: number | undefined;
+  /** A URL of the same database that does not lead through a pooler, for notifications. */
+  listenUrl?: string | null | undefined;
+  /** The Postgres schema that holds the tables. The default is `midrun`. */
+  schema?: string | null | undefined;
+};
+
+/** One entry of a store's list. */
+export type StoredSession = {
+  /** What `get` takes. */
+  id: string;
+  /** That of the handle which first wrote to it. */
+  metadata: Record<string, unknown>;
+  /** As of its last commit. */
+  status: SessionStatus;
+  /** When it last changed, in milliseconds since 1970. */
+  updatedAt: number;
+};
 
 export type StreamingBehavior = "steer" | "followUp" | "now";
 

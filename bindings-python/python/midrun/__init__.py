@@ -15,6 +15,7 @@ from ._errors import (
     WouldDeadlockError,
 )
 from ._events import EventStream, text_delta
+from ._handle import SessionHandle
 from ._inputs import ReturnedMessage, WithdrawnText
 from ._models import ModelFunction, ScriptedModel
 from ._native import VERSION
@@ -22,6 +23,7 @@ from ._pending import Pending
 from ._results import Outcome
 from ._run import Run
 from ._session import Session
+from ._store import SessionStore
 from ._supervisor import Agent, Supervisor
 from ._tools import Tool, ToolContext, tool
 from ._values import Document, Image
@@ -50,6 +52,8 @@ __all__ = [
     "Run",
     "ScriptedModel",
     "Session",
+    "SessionHandle",
+    "SessionStore",
     "Supervisor",
     "Tool",
     "ToolContext",

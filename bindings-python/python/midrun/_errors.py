@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 class MidrunError(Exception):
     """Every failure of midrun. `code` is stable, and `outcome` is what a failed prompt had achieved."""
 
+    request_id: str | None = None
+    """Set when the fate of a call on a stored session is unknown. Repeating the call with this id gets its answer."""
+
     def __init__(self, message: str, code: ErrorCode, outcome: Outcome[Any] | None = None) -> None:
         super().__init__(message, code)
         self.message = message
@@ -55,7 +58,7 @@ class ModelError(MidrunError):
 
 
 class FileError(MidrunError):
-    """A session file is in use or cannot be written, or it or a template or skill is malformed."""
+    """A session file or a store is in use or cannot be written, or it or a template or skill is malformed."""
 
 
 _CODES: dict[type[MidrunError], tuple[ErrorCode, ...]] = {
@@ -79,4 +82,6 @@ def from_wire(info: ErrorInfo, spellings: Mapping[str, str] | None = None) -> Mi
     kind = next((kind for kind, codes in _CODES.items() if code in codes), MidrunError)
     if kind in (OptionsError, InputError, BusyError, LimitError):
         message = respell(message, spellings or {})
-    return kind(message, code, Outcome.from_wire(outcome) if outcome else None)
+    error = kind(message, code, Outcome.from_wire(outcome) if outcome else None)
+    error.request_id = info.get("requestId")
+    return error

@@ -38,6 +38,8 @@ class Session:
 
     # What the latest prompt with `output` asked for, which `resume` may still bring.
     _output: Output | None = None
+    # The number under which a store waits for this session.
+    _opening: int | None = None
 
     def __init__(
         self,
@@ -50,10 +52,19 @@ class Session:
         if not isinstance(supervisor, SupervisorBase | None):
             raise OptionsError("supervisor must be a Supervisor", "invalid_options")
         channel = supervisor._core.channel if supervisor else Channel()
-        operation = {"type": "open_session", "supervisor": supervisor._core.target if supervisor else None}
+        supervising = supervisor._core.target if supervisor else None
+        operation = {"type": "open_session", "supervisor": supervising, "opening": self._opening}
         described = describe_options({"model": model, "tools": tools, **options})
         target = channel.call(ROOT, operation, options=described)["value"]
         self._core = Connection(channel, target, SharingHandle(channel, target) if supervisor else None)
+
+    @classmethod
+    def _stored(cls, opening: int, options: Mapping[str, Any]) -> Self:
+        session = cls.__new__(cls)
+        session._opening = opening
+        cls.__init__(session, **options)
+        session._core._take_over(blocking=False)
+        return session
 
     @classmethod
     def _of(cls, handle: Handle) -> Self:

@@ -90,6 +90,18 @@ class ToolContext:
         return tool_call_id
 
     @property
+    def session_id(self) -> str:
+        """In a store, the id that `get` takes, also for a child agent's tools."""
+        session_id: str = self._call.item["sessionId"]
+        return session_id
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """That of the stored session. Outside a store it is empty."""
+        metadata: dict[str, Any] = self._call.item.get("metadata", {})
+        return metadata
+
+    @property
     def cancelled(self) -> bool:
         """True once the run no longer wants the call to go on. An async tool's task is cancelled too."""
         return self._call.is_cancelled

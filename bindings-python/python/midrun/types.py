@@ -1125,6 +1125,9 @@ class ErrorInfo(TypedDict):
     message: str
     outcome: NotRequired[Outcome | None]
     """What a prompt had achieved before it failed."""
+    requestId: NotRequired[str | None]
+    """Set when the fate of a call of a store's handle is unknown. Repeating the call with this id gets its
+    answer."""
 
 
 class AgentStartEvent(TypedDict):
@@ -1658,6 +1661,9 @@ class SessionStats(TypedDict):
     contextUsage: NotRequired[ContextUsage | None]
 
 
+SessionStatus: TypeAlias = Literal["idle", "running", "waiting"]
+
+
 class SpawnOptions(TypedDict):
     """What one spawn may set."""
 
@@ -1665,6 +1671,36 @@ class SpawnOptions(TypedDict):
     grace_turns: NotRequired[int | None]
     foreground: NotRequired[bool]
     """For an agent that a caller waits on, and stops if it is itself cancelled. It never waits for a slot."""
+
+
+class StoreOptions(TypedDict):
+    """How a store works. With [`Self::with_session`] this process is a worker, and otherwise only a client."""
+
+    lease_ms: NotRequired[int]
+    """How long a worker may be silent before others take over its sessions."""
+    drain_ms: NotRequired[int]
+    """How long `close` lets running calls go on."""
+    timeout_ms: NotRequired[int]
+    """How long a call waits for a worker to take it."""
+    max_running: NotRequired[int]
+    """How many sessions this worker runs at a time."""
+    listen_url: NotRequired[str | None]
+    """A URL of the same database that does not lead through a pooler, for notifications."""
+    schema: NotRequired[str | None]
+    """The Postgres schema that holds the tables. The default is `midrun`."""
+
+
+class StoredSession(TypedDict):
+    """One entry of a store's list."""
+
+    id: str
+    """What `get` takes."""
+    metadata: dict[str, Any]
+    """That of the handle which first wrote to it."""
+    status: SessionStatus
+    """As of its last commit."""
+    updatedAt: int
+    """When it last changed, in milliseconds since 1970."""
 
 
 class SupervisorClosed(TypedDict):
@@ -1773,6 +1809,7 @@ OPTION_NAMES = frozenset(
         "description",
         "disabled",
         "documents",
+        "drain_ms",
         "enabled",
         "env",
         "error",
@@ -1791,11 +1828,14 @@ OPTION_NAMES = frozenset(
         "input",
         "keep_interrupted_text",
         "keep_recent_tokens",
+        "lease_ms",
         "limits",
+        "listen_url",
         "max_concurrent",
         "max_delay_ms",
         "max_depth",
         "max_retries",
+        "max_running",
         "max_tokens",
         "max_tokens_field",
         "max_turns",
@@ -1819,6 +1859,7 @@ OPTION_NAMES = frozenset(
         "retain_ms",
         "retry",
         "rpc_line_bytes",
+        "schema",
         "session",
         "session_file",
         "skills_dir",
@@ -1834,6 +1875,7 @@ OPTION_NAMES = frozenset(
         "thinking",
         "thinking_level",
         "thinking_mode",
+        "timeout_ms",
         "tokens",
         "tool_calls",
         "tool_result_bytes",
