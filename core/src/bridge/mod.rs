@@ -101,7 +101,10 @@ impl Bridge {
     /// passed, for which a `release` may or may not follow.
     pub fn call(&self, target: u64, operation: impl Into<Call>, caller: &Caller) -> Result<Called> {
         check_process()?;
-        let scopes = self.link.scopes(caller.within);
+        let mut scopes = self.link.scopes(caller.within);
+        if !caller.within.is_empty() && matches!(self.objects.get(target), Ok(objects::Object::Store(_))) {
+            scopes.extend(operations::scopes_in_stored_sessions(caller.within));
+        }
         let mut operation = operation.into();
         let origin = if let Call::Json(record) = &mut operation { origin::take_from(record, &self.link) } else { None };
         let operate = || functions::with_caller(caller, origin, || self.operate(target, operation));

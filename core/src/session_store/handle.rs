@@ -243,7 +243,8 @@ impl SessionHandle {
 
     /// Stops the session and removes it, after the check of this handle's metadata. False if there was none.
     pub fn delete(&self) -> Answer<bool> {
-        self.store.client().delete(self.name.clone())
+        let store = self.store.clone();
+        Done::new(self.store.client().delete(self.name.clone()).inspect(|_| drop(store)))
     }
 
     fn ask<T: DeserializeOwned + Send + 'static>(&self, operation: Operation) -> Answer<T> {

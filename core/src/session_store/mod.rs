@@ -97,7 +97,9 @@ impl SessionStore {
 
     /// The sessions, the one that changed last first.
     pub fn list(&self, ListOptions { metadata, limit, after }: ListOptions) -> Done<Result<Vec<StoredSession>>> {
+        let store = self.clone();
         self.client().start_work(|client| async move {
+            let _open = store;
             let metadata = metadata.unwrap_or_default();
             naming::check_metadata(&metadata)?;
             match limit.unwrap_or(DEFAULT_PAGE) {

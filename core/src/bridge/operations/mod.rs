@@ -15,6 +15,7 @@ pub use self::events::OnEvents;
 pub use self::hosted::OnSession;
 pub use self::root::OnRoot;
 pub use self::stores::OnStore;
+pub(super) use self::stores::scopes_in_stored_sessions;
 use super::objects::Object;
 use super::{Bridge, Called, ROOT};
 use crate::protocol::{Operation, Reply, read_tagged};

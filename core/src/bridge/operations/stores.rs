@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::bridge::Bridge;
-use crate::bridge::link::next_number;
+use crate::bridge::link::{Link, next_number};
 use crate::bridge::objects::Object;
 use crate::bridge::options::read;
-use crate::callback::{Callback, Context};
+use crate::callback::{Callback, Context, Scope};
 use crate::protocol::{Operation, Reply};
 use crate::runtime;
 use crate::session::Done;
@@ -30,6 +30,8 @@ static OPENINGS: Lazy<Mutex<HashMap<u64, Awaited>>> = Lazy::new(Mutex::default);
 #[derive(Clone)]
 struct Awaited {
     opening: Weak<Opening>,
+    /// That of the bridge on which the host has opened it.
+    link: Weak<Link>,
     closed: CancellationToken,
 }
 
@@ -96,11 +98,12 @@ impl Bridge {
     pub(super) fn open_stored(&self, number: u64, options: Value, supervisor: Option<u64>) -> Result<Object> {
         let awaited = OPENINGS.lock().get(&number).cloned();
         let (opening, closed) = awaited
-            .and_then(|Awaited { opening, closed }| Some((opening.upgrade()?, closed)))
+            .and_then(|Awaited { opening, closed, .. }| Some((opening.upgrade()?, closed)))
             .ok_or_else(|| Error::new(ErrorCode::Closed, "the store no longer waits for this session"))?;
         let session = self.session_options(options).and_then(|options| opening.open(options));
         let session = session.and_then(|session| self.supervised(session, supervisor));
         let session = session.inspect_err(|error| opening.refuse(error))?;
+        OPENINGS.lock().entry(number).and_modify(|awaited| awaited.link = Arc::downgrade(&self.link));
         self.link.wake_after(closed.cancelled_owned().boxed());
         Ok(Object::Child(session))
     }
@@ -135,6 +138,12 @@ impl Bridge {
     }
 }
 
+/// A stored session's tool runs on another bridge than the store that it calls, and must not wait for its own session.
+pub(in crate::bridge) fn scopes_in_stored_sessions(requests: &[u64]) -> Vec<Arc<Scope>> {
+    let links: Vec<_> = OPENINGS.lock().values().filter_map(|awaited| awaited.link.upgrade()).collect();
+    links.iter().flat_map(|link| link.scopes(requests)).collect()
+}
+
 fn later<T: Serialize + 'static>(answer: Done<Result<T>>) -> Reply {
     Reply::Later(answer.map_ok(json::to_value).boxed())
 }
@@ -142,7 +151,9 @@ fn later<T: Serialize + 'static>(answer: Done<Result<T>>) -> Reply {
 fn opener(open: Arc<dyn Callback>, close: Option<Arc<dyn Callback>>) -> Opener {
     Arc::new(move |opening| {
         let (number, closed) = (next_number(), CancellationToken::new());
-        OPENINGS.lock().insert(number, Awaited { opening: Arc::downgrade(&opening), closed: closed.clone() });
+        OPENINGS
+            .lock()
+            .insert(number, Awaited { opening: Arc::downgrade(&opening), link: Weak::new(), closed: closed.clone() });
         opening.keep(Farewell { number, closed, close: close.clone() });
         let input = json!({"id": opening.id(), "metadata": opening.metadata(), "opening": number});
         open.call(input, Context::new(0, CancellationToken::new())).map_ok(drop).boxed()

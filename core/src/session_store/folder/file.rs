@@ -98,7 +98,8 @@ impl SessionFile {
         let notes: Vec<_> = notes.map(|it| (it.changes.start, Answer::from(it).note(&it.request))).collect();
         let mut lines: Vec<&Change> = batch.changes.iter().collect();
         notes.iter().rev().for_each(|(before, note)| lines.insert(*before, note));
-        self.write_lines(batch.commit, &lines)
+        // With nothing to write, a file that cannot be opened must not hold up the commit that says so.
+        if lines.is_empty() { Ok(()) } else { self.write_lines(batch.commit, &lines) }
     }
 
     pub fn write_lines(&mut self, commit: i64, lines: &[&Change]) -> Result<()> {

@@ -49,6 +49,7 @@ impl Postgres {
             while let Some(piece) = listener.notifications.recv().await {
                 parcels.add(&piece, &mailbox);
             }
+            tracing::warn!("lost the connection that listens for notifications");
             missed(&mailbox);
         }
     }
@@ -60,7 +61,10 @@ impl Postgres {
                     drop(listening);
                     return listener;
                 }
-                Ok(None) => sleep(PROBE_INTERVAL).await,
+                Ok(None) => {
+                    tracing::info!("notifications do not come through, so this process polls; see listenUrl");
+                    sleep(PROBE_INTERVAL).await;
+                }
                 Err(_) => sleep(RETRY_DELAY).await,
             }
         }

@@ -68,7 +68,10 @@ impl Committer {
                         journal.committed();
                         announce(&journal, batch, senders, post);
                     }
-                    Ok(Saved::Refused) => journal.lose(),
+                    Ok(Saved::Refused) => {
+                        tracing::warn!(session = ?journal.id, "a commit was refused: another worker has the session, or it was deleted");
+                        journal.lose();
+                    }
                     Err(error) => {
                         journal.failed(error);
                         failed.push(journal);

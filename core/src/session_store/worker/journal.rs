@@ -320,6 +320,9 @@ impl Journal {
 
     /// The committer keeps it for a retry.
     pub(super) fn failed(&self, error: Error) {
+        if self.trouble().is_none() {
+            tracing::warn!(session = ?self.id, code = %error.code, "a commit failed, and the session waits for it");
+        }
         self.book.lock().is_queued = true;
         self.state.send_modify(|state| state.trouble = Some(error));
     }

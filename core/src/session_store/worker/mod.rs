@@ -179,10 +179,14 @@ impl Worker {
 
     async fn keep_lease(self: &Arc<Self>) {
         let interval = (self.options.lease() / 4).min(MAX_RENEWAL_INTERVAL);
+        let mut was_failing = false;
         loop {
-            let has_more = self.renew(interval * 5 / 2).await.unwrap_or(false);
+            let renewed = self.renew(interval * 5 / 2).await;
+            if let (Err(error), false) = (&renewed, std::mem::replace(&mut was_failing, renewed.is_err())) {
+                tracing::warn!(code = %error.code, "this worker cannot renew its lease");
+            }
             runtime::sleep(MIN_RENEWAL_INTERVAL).await;
-            if !has_more {
+            if renewed != Ok(true) {
                 let _ = tokio::time::timeout(interval - MIN_RENEWAL_INTERVAL, self.slots.freed.notified()).await;
             }
         }
@@ -193,6 +197,7 @@ impl Worker {
         self.ready().await?;
         let (start, room) = (Instant::now(), if self.closing.is_cancelled() { 0 } else { self.slots.room() });
         let Some(due) = self.location.renew(gap, room.min(MAX_DUE)).await? else {
+            tracing::warn!("this worker was taken for dead, and has lost its sessions");
             *self.renewed.lock() = None;
             self.lose_all();
             if self.closing.is_cancelled() {

@@ -230,6 +230,7 @@ impl Resident {
     async fn open(&mut self, journal: &Arc<Journal>, claimed: Claimed) -> Result<(), Obstacle> {
         let (worker, metadata) = (self.worker.clone(), Arc::new(claimed.metadata.clone()));
         if let Some(verdict) = worker.trials.verdict(claimed.suspicion) {
+            tracing::warn!(session = ?self.id, crashes = claimed.suspicion.crashes, "stopped a session that kills its workers");
             self.give_up(journal, &metadata, claimed, verdict).await;
             return Err(Obstacle::NotHere);
         }
@@ -249,6 +250,7 @@ impl Resident {
         };
         let mut life = Life::new(&worker, session, journal, &metadata);
         let is_unchanged = claimed.status != SessionStatus::Running && journal.number() == claimed.number;
+        tracing::info!(session = ?self.id, recovers = claimed.status == SessionStatus::Running, "opened a stored session");
         life.recover(claimed.waits);
         life.feed_only(&claimed.watchers, is_unchanged.then_some(claimed.number));
         self.life = Some(life);
@@ -262,6 +264,7 @@ impl Resident {
         claimed: Claimed,
         error: Error,
     ) -> Obstacle {
+        tracing::warn!(session = ?self.id, code = %error.code, "a stored session could not be opened");
         self.discard_opening();
         journal.suspect(|suspicion| suspicion.strikes = 0);
         if error.code == ErrorCode::Store {
@@ -319,6 +322,7 @@ impl Resident {
         journal.suspect(|suspicion| suspicion.strikes = 0);
         self.release().await;
         if was_held {
+            tracing::info!(session = ?self.id, "handed a session over");
             self.worker.post.send(EVERY_WORKER, Letter::Wake { id: self.id.clone() });
         }
     }
