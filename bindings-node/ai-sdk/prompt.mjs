@@ -27,7 +27,8 @@ export function toPrompt({ systemPrompt, messages }, model) {
       prompt.push({ role: "user", content: message.content.map(toPart) });
     } else if (message.role === "assistant") {
       const isOwn = message.provider === model.provider && message.model === model.modelId;
-      const content = message.content.flatMap((block) => toAssistantPart(block, isOwn) ?? []);
+      const textSignatures = [...(message.textSignatures ?? [])];
+      const content = message.content.flatMap((block) => toAssistantPart(block, isOwn, textSignatures) ?? []);
       if (content.length > 0) prompt.push({ role: "assistant", content });
     } else if (message.role === "toolResult") {
       const last = prompt.at(-1);
@@ -53,15 +54,16 @@ function toPart(block) {
 /**
  * @param {api.AssistantContent} block
  * @param {boolean} isOwn Only the model that wrote a reply can read its thinking and its metadata.
+ * @param {string[]} textSignatures Those of the text blocks from this one on.
  * @returns {Extract<LanguageModelV4Message, { role: "assistant" }>["content"][number] | undefined}
  */
-function toAssistantPart(block, isOwn) {
+function toAssistantPart(block, isOwn, textSignatures) {
   /** @param {string | null | undefined} signature */
   const options = (signature) =>
     isOwn && signature?.startsWith(MARK) ? { providerOptions: JSON.parse(signature.slice(MARK.length)) } : {};
   switch (block.type) {
     case "text":
-      return block.text ? { type: "text", text: block.text } : undefined;
+      return { type: "text", text: block.text, ...options(textSignatures.shift()) };
     case "thinking":
       return isOwn ? { type: "reasoning", text: block.thinking, ...options(block.thinkingSignature) } : undefined;
     case "toolCall": {

@@ -5,7 +5,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { toSignature } from "./prompt.mjs";
 
-/** @typedef {{ id: string, kind: "text" | "thinking", metadata: SharedV4ProviderMetadata | undefined }} Block */
+/** @typedef {{ id: string, kind: "text" | "thinking", hasText?: boolean, metadata: SharedV4ProviderMetadata | undefined }} Block */
 
 export class Reply {
   /** @type {Block | undefined} The SDK's blocks may overlap, but midrun has only one open at a time. */
@@ -23,8 +23,11 @@ export class Reply {
     switch (part.type) {
       case "text-start":
         return this.#enter(part, "text");
-      case "text-delta":
-        return [...this.#enter(part, "text"), part.delta];
+      case "text-delta": {
+        const closing = this.#enter(part, "text");
+        if (this.#open && part.delta) this.#open.hasText = true;
+        return [...closing, part.delta];
+      }
       case "reasoning-start":
         return this.#enter(part, "thinking");
       case "reasoning-delta":
@@ -83,7 +86,9 @@ export class Reply {
     this.#open = undefined;
     if (!block) return [];
     const signature = toSignature(block.metadata);
-    return signature && block.kind === "thinking" ? [{ type: "signature", signature }] : [{ type: "endBlock" }];
+    if (signature && block.kind === "thinking") return [{ type: "signature", signature }];
+    // Text that is empty makes no block, and its signature would go to the block before.
+    return [signature && block.hasText ? { type: "textSignature", signature } : { type: "endBlock" }];
   }
 
   /**

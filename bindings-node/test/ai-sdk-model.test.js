@@ -109,7 +109,7 @@ test("each part's metadata returns to the model that wrote it, and to no other",
     doStreamCalls.at(-1).prompt[1].content.map((part) => [part.type, part.providerOptions?.vendor.mark]);
   assert.deepEqual(marks(own), [
     ["reasoning", 1],
-    ["text", undefined],
+    ["text", 2],
     ["tool-call", 3],
   ]);
   assert.deepEqual(marks(other), [

@@ -572,6 +572,9 @@ export type ModelDelta = {
   type: "signature";
   signature: string;
 } | {
+  type: "textSignature";
+  signature: string;
+} | {
   type: "endBlock";
 } | {
   type: "toolCall";

@@ -1463,6 +1463,13 @@ class SignatureDelta(TypedDict):
     signature: str
 
 
+class TextSignatureDelta(TypedDict):
+    """Signs the text block that is open, and ends it. Later requests have it in the reply's `textSignatures`."""
+
+    type: Literal["textSignature"]
+    signature: str
+
+
 class EndBlockDelta(TypedDict):
     """Ends the text or thinking block that is open, so that the next piece opens another."""
 
@@ -1510,7 +1517,15 @@ class ErrorDelta(TypedDict):
 
 
 ModelDelta: TypeAlias = (
-    TextDelta | ThinkingDelta | SignatureDelta | EndBlockDelta | ToolCallDelta | UsageDelta | StopDelta | ErrorDelta
+    TextDelta
+    | ThinkingDelta
+    | SignatureDelta
+    | TextSignatureDelta
+    | EndBlockDelta
+    | ToolCallDelta
+    | UsageDelta
+    | StopDelta
+    | ErrorDelta
 )
 
 

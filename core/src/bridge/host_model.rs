@@ -36,6 +36,10 @@ pub enum ModelDelta {
     Signature {
         signature: String,
     },
+    /// Signs the text block that is open, and ends it. Later requests have it in the reply's `textSignatures`.
+    TextSignature {
+        signature: String,
+    },
     /// Ends the text or thinking block that is open, so that the next piece opens another.
     EndBlock {},
     /// With a `name` it opens a call; without one, `arguments` extends the call of that `index`, or else the last.
@@ -173,6 +177,7 @@ impl Reader {
             ModelDelta::Text { text } => vec![Delta::Text(text)],
             ModelDelta::Thinking { text } => vec![Delta::Thinking(text)],
             ModelDelta::Signature { signature } => vec![Delta::Signature(signature), Delta::EndBlock],
+            ModelDelta::TextSignature { signature } => vec![Delta::TextSignature(signature), Delta::EndBlock],
             ModelDelta::EndBlock {} => vec![Delta::EndBlock],
             ModelDelta::ToolCall { index, id, name, arguments, signature } => {
                 let opened =
