@@ -219,3 +219,41 @@ test("an abort ends the stream, and thinking can be kept from the client", async
   await Promise.all([session.abort(), sent]);
   assert.deepEqual([chat.status, chat.outline[1], chat.lastMessage.parts[1].state], ["ready", ["So far"], "done"]);
 });
+
+const onPostgres = { skip: !process.env.MIDRUN_POSTGRES && "only Postgres serves several workers" };
+
+testOnce("a reply that a deploy cuts off is replaced by the next worker's", onPostgres, async (t) => {
+  const place = storePlace();
+  const worker = (replies) => {
+    const session = { model: new ScriptedModel(replies), tools: [{ name: "rows", execute: () => "3" }] };
+    return openStore(t, place, { session });
+  };
+  const old = await worker([call("rows"), { text: "Half", hang: true }]);
+  const chat = new Chat((await openStore(t, place)).get("chat"));
+  const sent = chat.sendMessage({ text: "go" });
+  await chat.shows("Half");
+  await old.close();
+  await Promise.all([worker(["Whole."]), sent]);
+  assert.deepEqual(chat.outline, [["go"], ['tool-rows output-available "3"', "Whole."]]);
+});
+
+test("a client that reconnects while a call's arguments stream gets them all", async (open) => {
+  const rest = deferred();
+  const replies = [[{ type: "toolCall", name: "drop", arguments: '{"table": "ord' }, rest.promise]];
+  const session = await open([], { model: () => replies.shift(), tools: [drop] });
+  const first = new Chat(session);
+  first.sendMessage({ text: "go" });
+  const hasInput = async (chat) => {
+    while (chat.lastMessage?.parts[1]?.input?.table !== "ord") await once(chat.changes, "change");
+  };
+  await hasInput(first);
+  const second = new Chat(session);
+  const resumed = second.resumeStream();
+  await hasInput(second);
+  rest.resolve({ type: "toolCall", arguments: 'ers"}' });
+  await resumed;
+  assert.deepEqual(
+    [second.outline, second.lastMessage.parts[1].input],
+    [[["tool-drop approval-requested"]], { table: "orders" }],
+  );
+});
