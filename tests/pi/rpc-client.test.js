@@ -1,45 +1,16 @@
 // Pi's own client drives the npm package's `midrun-rpc`. `npm test` in this folder runs both on Node 22.
 
 import assert from "node:assert/strict";
-import { on, once } from "node:events";
-import fs from "node:fs";
-import http from "node:http";
-import os from "node:os";
-import path from "node:path";
-import { json } from "node:stream/consumers";
+import { once } from "node:events";
 import { test } from "node:test";
 import { RpcClient } from "@earendil-works/pi-coding-agent";
-import manifest from "../../package.json" with { type: "json" };
+import { cliPath, startProvider } from "./support.js";
 
-const cliPath = path.join(import.meta.dirname, "../..", manifest.bin["midrun-rpc"]);
-
-/** Starts a client on a loopback provider, whose replies the test gives one by one. */
 async function start(t) {
-  const server = http.createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const requests = on(server, "request");
-  const dir = fs.mkdtempSync(path.join(os.tmpdir(), "midrun-"));
-  const config = path.join(dir, "config.json");
-  const baseUrl = `http://127.0.0.1:${server.address().port}/v1`;
-  fs.writeFileSync(config, JSON.stringify({ model: { api: "openai-completions", baseUrl, id: "mock" } }));
+  const { config, nextRequest } = await startProvider(t);
   const client = new RpcClient({ cliPath, args: ["--no-session", "--config", config] });
-  t.after(async () => {
-    await client.stop();
-    server.close().closeAllConnections();
-    fs.rmSync(dir, { recursive: true });
-  });
+  t.after(() => client.stop());
   await client.start();
-
-  async function nextRequest() {
-    const [request, response] = (await requests.next()).value;
-    const { messages } = await json(request);
-    const reply = (content) => {
-      const chunk = { choices: [{ index: 0, delta: { content }, finish_reason: "stop" }] };
-      response.writeHead(200, { "content-type": "text/event-stream" });
-      response.end(`data: ${JSON.stringify(chunk)}\n\ndata: [DONE]\n\n`);
-    };
-    return { said: messages.at(-1).content, reply };
-  }
   return { client, nextRequest };
 }
 
@@ -87,4 +58,22 @@ test("stopping a busy client ends the process with status 0", async (t) => {
   const exited = once(client.process, "exit");
   await client.stop();
   assert.deepEqual([await exited, client.getStderr()], [[0, null], ""]);
+});
+
+test("a fork goes on from before an earlier message", async (t) => {
+  const { client, nextRequest } = await start(t);
+  for (const text of ["first", "second"]) {
+    const events = client.promptAndWait(text);
+    (await nextRequest()).reply(`after ${text}`);
+    await events;
+  }
+  const [first, second] = await client.getForkMessages();
+  assert.deepEqual([first.text, second.text], ["first", "second"]);
+  await assert.rejects(client.fork("nothing"), /nothing/);
+  assert.deepEqual(await client.fork(second.entryId), { text: "second", cancelled: false });
+  assert.deepEqual(await client.getForkMessages(), [first]);
+
+  await client.prompt("edited");
+  const contents = (await nextRequest()).messages.map((message) => message.content);
+  assert.deepEqual(contents, ["first", "after first", "edited"]);
 });

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use super::lines::BOM;
 use crate::model::ModelSpec;
@@ -11,13 +11,13 @@ use crate::protocol::Operation;
 use crate::session::{Paths, Session, SessionOptions};
 use crate::vocabulary::{Error, ErrorCode, Result, json};
 
-/// Serves one midrun session over Pi's RPC protocol: commands on standard input, records on standard output.
+/// Serves midrun on standard input and output, as JSON lines.
 #[derive(Parser)]
 #[command(name = "midrun-rpc", version)]
 struct Arguments {
-    /// The only mode; clients written for Pi pass it
-    #[arg(long, value_parser = ["rpc"])]
-    mode: Option<String>,
+    /// The protocol to speak
+    #[arg(long, value_enum, default_value_t = Mode::Rpc)]
+    mode: Mode,
     /// The provider of --model
     #[arg(long, requires = "model")]
     provider: Option<String>,
@@ -29,8 +29,11 @@ struct Arguments {
     /// Keep the conversation and its queues in this file
     #[arg(long, value_name = "FILE")]
     session: Option<PathBuf>,
+    /// With --mode acp: keep each session in a file of this folder, so that an editor can load it again
+    #[arg(long, value_name = "FOLDER", conflicts_with = "session")]
+    session_dir: Option<PathBuf>,
     /// Keep them in memory, whatever the config says
-    #[arg(long, conflicts_with = "session")]
+    #[arg(long, conflicts_with_all = ["session", "session_dir"])]
     no_session: bool,
     /// A prompt template, or a folder of them; may be repeated
     #[arg(long, value_name = "PATH")]
@@ -41,6 +44,17 @@ struct Arguments {
     /// A JSON file of session options, which the flags outrank
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Changes nothing, as midrun has no themes; clients written for Pi pass it
+    #[arg(long)]
+    no_themes: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mode {
+    /// One session, over Pi's RPC protocol
+    Rpc,
+    /// The Agent Client Protocol, for editors
+    Acp,
 }
 
 /// Runs `midrun-rpc` with these arguments, the program's name first. Returns the exit status.
@@ -49,7 +63,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
         Ok(arguments) => arguments,
         Err(usage) => return usage.print().map_or(1, |()| usage.exit_code() as u8),
     };
-    match arguments.options().and_then(Session::new).and_then(|session| super::serve(session, Operation::execute)) {
+    match arguments.serve() {
         Ok(()) => 0,
         Err(error) => {
             eprintln!("midrun-rpc: {error} ({})", error.code);
@@ -59,6 +73,16 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 }
 
 impl Arguments {
+    fn serve(mut self) -> Result<()> {
+        match (self.mode, self.session_dir.take()) {
+            (Mode::Acp, folder) => super::acp::serve(self.options()?, folder),
+            (Mode::Rpc, None) => super::serve(Session::new(self.options()?)?, Operation::execute),
+            (Mode::Rpc, Some(_)) => {
+                Err(Error::new(ErrorCode::InvalidOptions, "--session-dir is for --mode acp; use --session FILE"))
+            }
+        }
+    }
+
     fn options(self) -> Result<SessionOptions> {
         let mut options = self.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
         if let Some(model) = self.model {

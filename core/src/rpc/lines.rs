@@ -2,9 +2,23 @@
 
 use std::io::{BufRead, Read};
 
-use crate::vocabulary::{Error, Result};
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::vocabulary::{Error, ErrorCode, Result, json};
 
 pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// Parses standard input on a thread of its own. `convert` is given each record with its text.
+pub(super) fn read_stdin<T: Send + 'static>(limit: usize, convert: fn(Value, &[u8]) -> T) -> mpsc::Receiver<Result<T>> {
+    let (sender, records) = mpsc::channel(1);
+    let invalid = |fault| Error::new(ErrorCode::InvalidInput, format!("the line is not valid JSON: {fault}"));
+    let parse = move |line: Vec<u8>| Ok(convert(json::parse(&line).map_err(invalid)?, &line));
+    std::thread::spawn(move || {
+        Lines::new(std::io::stdin().lock(), limit).try_for_each(|line| sender.blocking_send(line.and_then(parse)).ok())
+    });
+    records
+}
 
 /// Skips blank lines. A line past the limit gives an error, and the rest of it is never held in memory.
 pub(super) struct Lines<R> {

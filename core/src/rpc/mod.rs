@@ -1,16 +1,18 @@
 //! Serves the protocol on standard input and output, as JSON lines.
 
+mod acp;
 mod cli;
 mod lines;
+mod signals;
 mod writer;
 
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 pub use self::cli::main;
+use self::signals::Signals;
 use self::writer::Record;
 use crate::outbox::{Lane, Outbox};
 use crate::protocol::{Operation, Reply, Response, check_integers, respond};
@@ -29,8 +31,7 @@ pub fn serve(session: Session, execute: impl Fn(Operation, &Session) -> Result<R
     session.add_tap(Tap { push, lane: outbox.clone(), pace: Pace::Remote }, false, Arc::default())?;
     // Commands run on the driver's thread, so that a prompt's response precedes the events of its run.
     let served = runtime::spawn(async move {
-        let mut signals = Signals::new()
-            .map_err(|fault| Error::new(ErrorCode::Internal, format!("cannot watch signals: {fault}")))?;
+        let mut signals = Signals::new()?;
         let mut waiting = JoinSet::new();
         let signalled = tokio::select! {
             () = answer(&session, execute, &outbox, &mut waiting) => false,
@@ -41,27 +42,11 @@ pub fn serve(session: Session, execute: impl Fn(Operation, &Session) -> Result<R
             waiting.join_all().await;
             futures_util::future::OptionFuture::from(outbox.caught_up()).await;
         };
-        // A signal is often sent together with the end of the input, so only a second one cuts the closing short.
-        let impatience = async {
-            if !signalled {
-                signals.next().await;
-            }
-            tokio::select! {
-                () = signals.next() => {}
-                () = runtime::sleep(STALLED_READER_TIME) => {}
-            }
-        };
-        tokio::select! {
-            () = finish => {}
-            () = impatience => {}
-        }
+        signals.finish(signalled, finish).await;
         Ok(())
     });
     runtime().block_on(served).map_err(|fault| Error::new(ErrorCode::Internal, fault.to_string()))?
 }
-
-/// After a signal: longer than a close can take, so only a client that has stopped reading runs into it.
-const STALLED_READER_TIME: std::time::Duration = std::time::Duration::from_secs(10);
 
 const UNREAD_BYTES: usize = 64 << 20;
 
@@ -72,16 +57,7 @@ async fn answer(
     waiting: &mut JoinSet<()>,
 ) {
     let limit = session.limits().rpc_line_bytes;
-    let (sender, mut records) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        let parse = |line: Vec<u8>| {
-            let invalid = |fault| Error::new(ErrorCode::InvalidInput, format!("the line is not valid JSON: {fault}"));
-            let record = json::parse(&line).map_err(invalid)?;
-            Ok((check_integers(&record, &line), record))
-        };
-        lines::Lines::new(std::io::stdin().lock(), limit)
-            .try_for_each(|line| sender.blocking_send(line.and_then(parse)).ok())
-    });
+    let mut records = lines::read_stdin(limit, |record, line| (check_integers(&record, line), record));
     while let Some(record) = records.recv().await {
         let mut response = match record {
             Ok((exact, record)) => {
@@ -104,35 +80,6 @@ async fn answer(
         if outbox.bytes() > UNREAD_BYTES {
             futures_util::future::OptionFuture::from(outbox.clone().caught_up()).await;
         }
-    }
-}
-
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 3]);
-
-#[cfg(unix)]
-impl Signals {
-    fn new() -> std::io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::hangup())?, signal(SignalKind::interrupt())?]))
-    }
-
-    async fn next(&mut self) {
-        futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
-    }
-}
-
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn new() -> std::io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
     }
 }
 
