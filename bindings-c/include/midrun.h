@@ -164,6 +164,16 @@ enum midrun_status midrun_session_new_with(struct midrun_text options,
                                            size_t count,
                                            struct midrun_session **session);
 
+// A new session with the conversation up to and including that message, or with MIDRUN_NONE all of it. It inherits
+// the tools, the handlers and the options, which `options` outrank. The two share those functions and the wake
+// callback, so their destructors run only when both have been freed.
+enum midrun_status midrun_session_fork(const struct midrun_session *session,
+                                       struct midrun_text message_id,
+                                       struct midrun_text options,
+                                       const struct midrun_attachment *attachments,
+                                       size_t count,
+                                       struct midrun_session **fork);
+
 // From now on callbacks run only inside midrun_session_dispatch, and `wake` says when to call that. NULL goes back to
 // midrun's threads. A supervisor, its children and the sessions that it was given to share one wake callback.
 enum midrun_status midrun_session_set_wake(const struct midrun_session *session,
@@ -183,7 +193,7 @@ enum midrun_status midrun_session_close(const struct midrun_session *session, st
 void midrun_session_free(struct midrun_session *session);
 
 // Starts a run, or joins a queue if the session is busy.
-// Options: `streamingBehavior`, `images`, `documents`, `messageId`.
+// Options: `streamingBehavior` ("steer", "followUp" or "now"), `images`, `documents`, `messageId`.
 enum midrun_status midrun_session_submit(const struct midrun_session *session,
                                          struct midrun_text text,
                                          struct midrun_text options,
@@ -196,7 +206,8 @@ enum midrun_status midrun_session_prompt(const struct midrun_session *session,
                                          struct midrun_text options,
                                          struct midrun_future **future);
 
-// Queues a message for the end of the current turn. Options: `images`, `documents`, `messageId`.
+// Queues a message for the end of the current turn. With the option `now`, it ends that turn at once.
+// Other options: `images`, `documents`, `messageId`.
 enum midrun_status midrun_session_steer(const struct midrun_session *session,
                                         struct midrun_text text,
                                         struct midrun_text options,
@@ -216,6 +227,18 @@ enum midrun_status midrun_session_send_message(const struct midrun_session *sess
 
 // Runs from the transcript and the queues as they stand. The future gives the outcome.
 enum midrun_status midrun_session_resume(const struct midrun_session *session, struct midrun_future **future);
+
+// Answers a call that waits: `{approve: true, input?}` or `{approve: false, reason?}` for an approval, and `{result}`
+// or `{error}` for an external tool. The future gives the outcome of the next settlement.
+enum midrun_status midrun_session_resolve_call(const struct midrun_session *session,
+                                               struct midrun_text tool_call_id,
+                                               struct midrun_text answer,
+                                               struct midrun_future **future);
+
+// Cancels one running or detached call, and lets the run go on. The future ends with the call.
+enum midrun_status midrun_session_stop_call(const struct midrun_session *session,
+                                            struct midrun_text tool_call_id,
+                                            struct midrun_future **future);
 
 // Stops the run. Queued messages continue in a new one, unless `keep_queued`. The future ends with the stopped run.
 enum midrun_status midrun_session_abort(const struct midrun_session *session,
@@ -237,6 +260,11 @@ enum midrun_status midrun_session_compact(const struct midrun_session *session,
                                           struct midrun_text instructions,
                                           struct midrun_future **future);
 
+// Drops that message of the user's and all after it. `message` is `{text, images?, documents?}`.
+enum midrun_status midrun_session_rewind(const struct midrun_session *session,
+                                         struct midrun_text message_id,
+                                         struct midrun_value **message);
+
 // Stops the run and begins an empty conversation. The future gives what was queued.
 enum midrun_status midrun_session_new_session(const struct midrun_session *session, struct midrun_future **future);
 
@@ -253,7 +281,8 @@ enum midrun_status midrun_session_edit_queued(const struct midrun_session *sessi
                                               struct midrun_text id,
                                               struct midrun_text text);
 
-// Moves a queued message to "steering" or "followUp". An index past the end, such as SIZE_MAX, puts it last.
+// Moves a queued message to "steering", "followUp" or "now". An index past the end puts it last. So does SIZE_MAX,
+// but with it a steer that is moved to "now" keeps its place.
 enum midrun_status midrun_session_move_queued(const struct midrun_session *session,
                                               struct midrun_text id,
                                               midrun_name queue,
@@ -335,6 +364,16 @@ enum midrun_status midrun_session_set_model_function(const struct midrun_session
 // `level` is one of those of the option `thinkingLevel`.
 enum midrun_status midrun_session_set_thinking_level(const struct midrun_session *session, midrun_name level);
 
+// Applies from the next request.
+enum midrun_status midrun_session_set_system_prompt(const struct midrun_session *session,
+                                                    struct midrun_text text);
+
+// Withdraws a tool from the next request on.
+enum midrun_status midrun_session_remove_tool(const struct midrun_session *session, midrun_name name);
+
+// Replaces the budget with `{tokens?, costUsd?}`. MIDRUN_NONE sets no limit.
+enum midrun_status midrun_session_set_budget(const struct midrun_session *session, struct midrun_text budget);
+
 // The transcript, as an array.
 enum midrun_status midrun_session_messages(const struct midrun_session *session, struct midrun_value **messages);
 
@@ -347,11 +386,19 @@ enum midrun_status midrun_session_state(const struct midrun_session *session, st
 // `{steering, followUp, steeringIds, followUpIds}`.
 enum midrun_status midrun_session_queue(const struct midrun_session *session, struct midrun_value **queue);
 
-// `{input, output, cacheRead, cacheWrite, totalTokens, cost}`, summed over every request.
-enum midrun_status midrun_session_usage(const struct midrun_session *session, struct midrun_value **usage);
+// `{input, output, cacheRead, cacheWrite, totalTokens, cost}`, summed over every request, and the same as
+// `children` for the descendants.
+enum midrun_status midrun_session_usage(const struct midrun_session *session,
+                                        struct midrun_value **usage);
 
 // `{userMessages, toolCalls, tokens, contextUsage, ...}`.
 enum midrun_status midrun_session_stats(const struct midrun_session *session, struct midrun_value **stats);
+
+// The calls that wait, as an array of `{toolCallId, toolName, input, kind, agentId?}`.
+enum midrun_status midrun_session_pending_calls(const struct midrun_session *session, struct midrun_value **calls);
+
+// The `snapshot` event.
+enum midrun_status midrun_session_snapshot(const struct midrun_session *session, struct midrun_value **snapshot);
 
 // Answers with text. Only a call's first answer counts. After a cancellation only a tool's does, within `abortGraceMs`.
 enum midrun_status midrun_call_return(const struct midrun_call *call,

@@ -67,3 +67,20 @@ TEST(a_handler_that_decides_nothing_may_free_its_request_unanswered) {
     midrun_events_free(events);
     midrun_session_free(session);
 }
+
+TEST(an_answer_that_is_no_verdict_blocks_the_call) {
+    char *answers[] = {"false", "true", "\"deny\"", "0", "[]", "{\"blocked\": true}", "{\"block\": \"no\"}"};
+    for (size_t at = 0; at < sizeof answers / sizeof *answers; at++) {
+        midrun_session *session = open_guarded("tool_call", answer_with, answers[at]);
+        ENDS(start(session, "Go"), MIDRUN_OK, "/messages/2/isError", "true");
+        CHECK(ran == 0);
+        midrun_session_free(session);
+    }
+}
+
+TEST(a_lost_context_request_sends_nothing) {
+    midrun_session *session = open_guarded("context", lose_request, NULL);
+    ENDS(start(session, "Go"), MIDRUN_HANDLER_FAILED, NULL, NULL);
+    CHECK(ran == 0);
+    midrun_session_free(session);
+}

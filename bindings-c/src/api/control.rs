@@ -2,7 +2,7 @@
 
 use midrun::bridge::OnSession;
 use midrun::protocol::Operation;
-use midrun::{AbortMode, Result};
+use midrun::{AbortMode, ErrorCode, Result, json};
 
 use super::future::{Future, MIDRUN_FOREVER};
 use super::message;
@@ -32,7 +32,7 @@ fn send(session: Borrowed<Session>, operation: Operation, disposition: Out<Dispo
 }
 
 /// Starts a run, or joins a queue if the session is busy.
-/// Options: `streamingBehavior`, `images`, `documents`, `messageId`.
+/// Options: `streamingBehavior` ("steer", "followUp" or "now"), `images`, `documents`, `messageId`.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_submit(
     session: Borrowed<Session>,
@@ -55,7 +55,8 @@ pub extern "C" fn midrun_session_prompt(
     give(future, || session.start(message::run(text, options)?))
 }
 
-/// Queues a message for the end of the current turn. Options: `images`, `documents`, `messageId`.
+/// Queues a message for the end of the current turn. With the option `now`, it ends that turn at once.
+/// Other options: `images`, `documents`, `messageId`.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_steer(
     session: Borrowed<Session>,
@@ -92,6 +93,31 @@ pub extern "C" fn midrun_session_send_message(
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_resume(session: Borrowed<Session>, future: Out<*mut Future>) -> Status {
     give(future, || session.start(Operation::Resume {}))
+}
+
+/// Answers a call that waits: `{approve: true, input?}` or `{approve: false, reason?}` for an approval, and `{result}`
+/// or `{error}` for an external tool. The future gives the outcome of the next settlement.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_resolve_call(
+    session: Borrowed<Session>,
+    tool_call_id: Text,
+    answer: Text,
+    future: Out<*mut Future>,
+) -> Status {
+    give(future, || {
+        let answer = json::convert(answer.json("answer")?, ErrorCode::InvalidInput)?;
+        session.start(Operation::ResolveCall { tool_call_id: tool_call_id.string("tool_call_id")?, answer })
+    })
+}
+
+/// Cancels one running or detached call, and lets the run go on. The future ends with the call.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_stop_call(
+    session: Borrowed<Session>,
+    tool_call_id: Text,
+    future: Out<*mut Future>,
+) -> Status {
+    give(future, || session.start(Operation::StopCall { tool_call_id: tool_call_id.string("tool_call_id")? }))
 }
 
 /// Stops the run. Queued messages continue in a new one, unless `keep_queued`. The future ends with the stopped run.
@@ -138,6 +164,16 @@ pub extern "C" fn midrun_session_compact(
         let custom_instructions = instructions.optional("instructions")?.map(Into::into);
         session.start(Operation::Compact { custom_instructions })
     })
+}
+
+/// Drops that message of the user's and all after it. `message` is `{text, images?, documents?}`.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_rewind(
+    session: Borrowed<Session>,
+    message_id: Text,
+    message: Out<*mut Data>,
+) -> Status {
+    give(message, || session.call(Operation::Rewind { message_id: message_id.string("message_id")? }).map(Data::from))
 }
 
 /// Stops the run and begins an empty conversation. The future gives what was queued.

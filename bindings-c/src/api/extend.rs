@@ -76,7 +76,10 @@ pub extern "C" fn midrun_session_add_tool(
     destroy: DestroyFn,
 ) -> Status {
     let data = UserData::new(user_data, destroy);
-    guard(|| add_tool(session, tool, if run.is_some() { Attached::whole(run, data) } else { Attached::none() }))
+    guard(|| {
+        let is_bare = run.is_none() && tool.options("tool")?.get("external") == Some(&Value::Bool(true));
+        add_tool(session, tool, if is_bare { Attached::none() } else { Attached::whole(run, data) })
+    })
 }
 
 /// As midrun_session_add_tool, with the tool's function attached at "" and another at "/needsApproval".
@@ -180,4 +183,25 @@ pub extern "C" fn midrun_session_set_model_function(
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_set_thinking_level(session: Borrowed<Session>, level: Name) -> Status {
     guard(|| session.call(Operation::SetThinkingLevel { level: level.parse("level")? }).map(drop))
+}
+
+/// Applies from the next request.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_set_system_prompt(session: Borrowed<Session>, text: Text) -> Status {
+    guard(|| session.call(Operation::SetSystemPrompt { system_prompt: text.string("text")? }).map(drop))
+}
+
+/// Withdraws a tool from the next request on.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_remove_tool(session: Borrowed<Session>, name: Name) -> Status {
+    guard(|| session.call(Operation::RemoveTool { name: name.read("name")?.into() }).map(drop))
+}
+
+/// Replaces the budget with `{tokens?, costUsd?}`. MIDRUN_NONE sets no limit.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_set_budget(session: Borrowed<Session>, budget: Text) -> Status {
+    guard(|| {
+        let budget = json::convert(budget.options("budget")?.into(), ErrorCode::InvalidOptions)?;
+        session.call(Operation::SetBudget { budget }).map(drop)
+    })
 }

@@ -19,7 +19,7 @@ pub fn run(text: Text, options: Text) -> Result<Operation> {
 }
 
 pub fn steer(text: Text, options: Text) -> Result<Operation> {
-    convert(user_input(text, options, &[])?).map(Operation::Steer)
+    convert(user_input(text, options, &["now"])?).map(Operation::Steer)
 }
 
 pub fn follow_up(text: Text, options: Text) -> Result<Operation> {

@@ -20,12 +20,12 @@ pub fn open<C: Into<Call>>(
     host: Arc<Host>,
     target: u64,
     (options, attached): (Text, Attached),
-    operation: impl FnOnce(Value) -> Result<C>,
+    operation: impl FnOnce(Value) -> C,
 ) -> Result<Arc<Handle>> {
     let owner = Owner::new(host);
     let mut offer = Offer::new(&owner);
     let options = offer.attach(attached, options.options("options")?.into())?;
-    let handle = Handle::new(&owner, &offer.make(target, operation(options)?)?.value)?;
+    let handle = Handle::new(&owner, &offer.make(target, operation(options))?.value)?;
     owner.host.owners.fetch_add(1, Ordering::AcqRel);
     Ok(handle)
 }

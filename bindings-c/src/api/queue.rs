@@ -23,7 +23,8 @@ pub extern "C" fn midrun_session_edit_queued(session: Borrowed<Session>, id: Tex
     })
 }
 
-/// Moves a queued message to "steering" or "followUp". An index past the end, such as SIZE_MAX, puts it last.
+/// Moves a queued message to "steering", "followUp" or "now". An index past the end puts it last. So does SIZE_MAX,
+/// but with it a steer that is moved to "now" keeps its place.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_move_queued(
     session: Borrowed<Session>,
@@ -33,7 +34,9 @@ pub extern "C" fn midrun_session_move_queued(
 ) -> Status {
     guard(|| {
         let (message_id, queue) = (id.string("id")?, queue.parse("queue")?);
-        session.call(Operation::MoveQueued { message_id, queue, index: Some(index) }).map(drop)
+        session
+            .call(Operation::MoveQueued { message_id, queue, index: Some(index).filter(|&index| index != usize::MAX) })
+            .map(drop)
     })
 }
 

@@ -35,7 +35,8 @@ pub extern "C" fn midrun_session_queue(session: Borrowed<Session>, queue: Out<*m
     read(session, Operation::GetQueue {}, queue)
 }
 
-/// `{input, output, cacheRead, cacheWrite, totalTokens, cost}`, summed over every request.
+/// `{input, output, cacheRead, cacheWrite, totalTokens, cost}`, summed over every request, and the same as
+/// `children` for the descendants.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_usage(session: Borrowed<Session>, usage: Out<*mut Data>) -> Status {
     read(session, Operation::GetUsage {}, usage)
@@ -45,4 +46,16 @@ pub extern "C" fn midrun_session_usage(session: Borrowed<Session>, usage: Out<*m
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_stats(session: Borrowed<Session>, stats: Out<*mut Data>) -> Status {
     read(session, Operation::GetSessionStats {}, stats)
+}
+
+/// The calls that wait, as an array of `{toolCallId, toolName, input, kind, agentId?}`.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_pending_calls(session: Borrowed<Session>, calls: Out<*mut Data>) -> Status {
+    make(calls, || Ok(session.call(Operation::GetPendingCalls {})?["pendingCalls"].take().into()))
+}
+
+/// The `snapshot` event.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_session_snapshot(session: Borrowed<Session>, snapshot: Out<*mut Data>) -> Status {
+    read(session, Operation::GetSnapshot {}, snapshot)
 }

@@ -62,9 +62,30 @@ pub unsafe extern "C" fn midrun_session_new_with(
         let supervisor = supervisor.handle().ok();
         let host = supervisor.as_ref().map_or_else(Host::new, |supervisor| supervisor.owner.host.clone());
         let supervisor = supervisor.as_ref().map(|supervisor| supervisor.target);
-        let handle = open(host, ROOT, (options, attached), |options| {
-            Ok(OnRoot::OpenSession { options, supervisor, opening: None })
-        })?;
+        let handle = open(host, ROOT, (options, attached), |options| OnRoot::OpenSession { options, supervisor, opening: None })?;
+        Ok(Session { handle, is_child: false })
+    })
+}
+
+/// A new session with the conversation up to and including that message, or with MIDRUN_NONE all of it. It inherits
+/// the tools, the handlers and the options, which `options` outrank. The two share those functions and the wake
+/// callback, so their destructors run only when both have been freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn midrun_session_fork(
+    session: Borrowed<Session>,
+    message_id: Text,
+    options: Text,
+    attachments: *const Attachment,
+    count: usize,
+    fork: Out<*mut Session>,
+) -> Status {
+    // SAFETY: the caller passes `count` attachments.
+    let attached = unsafe { Attached::new(attachments, count) };
+    make(fork, || {
+        let (original, message_id) = (session.handle()?, message_id.optional("message_id")?.map(Into::into));
+        let operation = |options| OnSession::ForkSession { message_id, options };
+        let handle = open(original.owner.host.clone(), original.target, (options, attached), operation)?;
+        handle.owner.inherit(&original.owner);
         Ok(Session { handle, is_child: false })
     })
 }

@@ -42,7 +42,7 @@ pub unsafe extern "C" fn midrun_supervisor_new(
     // SAFETY: the caller passes `count` attachments.
     let attached = unsafe { Attached::new(attachments, count) };
     make(supervisor, || {
-        let handle = open(Host::new(), ROOT, (options, attached), |options| Ok(OnRoot::OpenSupervisor { options }))?;
+        let handle = open(Host::new(), ROOT, (options, attached), |options| OnRoot::OpenSupervisor { options })?;
         Ok(Supervisor { handle })
     })
 }

@@ -37,6 +37,14 @@ impl Owner {
         Arc::new(Self { host, listeners, functions, users: 1.into(), original, is_freed, remains })
     }
 
+    /// Keeps the functions of the session that this one is a fork of, unless they have ended.
+    pub fn inherit(&self, original: &Arc<Self>) {
+        let add = |users: usize| (users > 0).then_some(users + 1);
+        if original.users.fetch_update(Ordering::AcqRel, Ordering::Acquire, add).is_ok() {
+            *self.original.lock() = Some(original.clone());
+        }
+    }
+
     pub fn has_forks(&self) -> bool {
         self.users.load(Ordering::Acquire) > 1
     }

@@ -179,9 +179,10 @@ typedef midrun_status (*send_fn)(const midrun_session *, midrun_text, midrun_tex
 
 static midrun_status send_text(send_fn send, const midrun_value *command, midrun_value **data) {
     static const char *const names[] = {"started", "queued", "handled"};
-    static const char *const fields[] = {"/images", "/messageId", "/streamingBehavior"};
+    const char *fields[] = {"/images", "/documents", "/messageId",
+                            send == midrun_session_submit ? "/streamingBehavior" : "/now"};
     midrun_value *options = new_object();
-    for (int at = 0; at < (send == midrun_session_submit ? 3 : 2); at++) {
+    for (int at = 0; at < 4; at++) {
         must(midrun_value_set_json(options, fields[at], midrun_value_json(command, fields[at])));
     }
     midrun_disposition disposition;
@@ -208,6 +209,7 @@ static bool execute(const midrun_value *command, midrun_status *status, midrun_v
 #define TEXT(pointer) midrun_value_text(command, pointer)
     bool has_index = midrun_value_json(command, "/index").data;
     size_t index = has_index ? (size_t)midrun_value_number(command, "/index") : SIZE_MAX;
+    midrun_text answer = midrun_value_json(command, "/answer");
     if (IS("prompt")) *status = send_text(midrun_session_submit, command, data);
     else if (IS("steer")) *status = send_text(midrun_session_steer, command, data);
     else if (IS("follow_up")) *status = send_text(midrun_session_follow_up, command, data);
@@ -215,6 +217,10 @@ static bool execute(const midrun_value *command, midrun_status *status, midrun_v
     else if (IS("interrupt")) *status = midrun_session_interrupt(session, data);
     else if (IS("clear_queue")) *status = midrun_session_clear_queue(session, data);
     else if (IS("continue")) *status = midrun_session_resume(session, NULL);
+    else if (IS("stop_call")) *status = midrun_session_stop_call(session, TEXT("/toolCallId"), future);
+    else if (IS("resolve_call"))
+        *status = midrun_session_resolve_call(session, TEXT("/toolCallId"), answer, future);
+    else if (IS("rewind")) *status = midrun_session_rewind(session, TEXT("/messageId"), data);
     else if (IS("edit_queued")) *status = midrun_session_edit_queued(session, TEXT("/messageId"), TEXT("/message"));
     else if (IS("move_queued"))
         *status = midrun_session_move_queued(session, TEXT("/messageId"), TEXT("/queue").data, index);
