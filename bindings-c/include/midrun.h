@@ -110,6 +110,13 @@ typedef struct midrun_future midrun_future;
 // A conversation with its queues, tools and listeners.
 typedef struct midrun_session midrun_session;
 
+// Names a session of a store. Each function takes what the midrun_session_ function of its name does, and its future
+// gives what that one would, once the effect is durable. Calls keep their order, waited for or not.
+typedef struct midrun_handle midrun_handle;
+
+// Holds sessions by id, in a folder or in Postgres.
+typedef struct midrun_store midrun_store;
+
 // Runs child agents, and holds them to their limits.
 typedef struct midrun_supervisor midrun_supervisor;
 
@@ -432,6 +439,12 @@ const struct midrun_value *midrun_call_input(const struct midrun_call *call);
 // The id of the model's tool call, or MIDRUN_NONE.
 struct midrun_text midrun_call_tool_call_id(const struct midrun_call *call);
 
+// In a tool: the id of its session, which in a store is the id that a handle names. Otherwise MIDRUN_NONE.
+struct midrun_text midrun_call_session_id(const struct midrun_call *call);
+
+// In a tool of a stored session: that session's metadata. Otherwise it is empty. It is valid as long as the call.
+const struct midrun_value *midrun_call_metadata(const struct midrun_call *call);
+
 // In a setup function, whose input is the agent's record: a handle to the child's session.
 enum midrun_status midrun_call_child(const struct midrun_call *call, struct midrun_session **session);
 
@@ -546,14 +559,183 @@ enum midrun_status midrun_agent_result(const struct midrun_agent *agent,
 // Frees the handle. The agent goes on.
 void midrun_agent_free(struct midrun_agent *agent);
 
+// Opens a store. `location` is a folder or a postgresql:// URL, and `options` a JSON object (docs/server.md).
+// With `open_session` this process is a worker: that function is given `{id, metadata}` each time that a session is
+// to run here, and calls midrun_call_open_session. With NULL it is only a client.
+enum midrun_status midrun_store_new(struct midrun_text location,
+                                    struct midrun_text options,
+                                    midrun_run_fn open_session,
+                                    void *user_data,
+                                    midrun_destroy_fn destroy,
+                                    struct midrun_store **store);
+
+// In a store's `open_session` function: opens that session, as midrun_session_new_with does. Give it its tools and
+// handlers before the call ends. The store frees it, so `session` is valid until its callbacks' destructors have run.
+enum midrun_status midrun_call_open_session(const struct midrun_call *call,
+                                            struct midrun_text options,
+                                            const struct midrun_supervisor *supervisor,
+                                            const struct midrun_attachment *attachments,
+                                            size_t count,
+                                            const struct midrun_session **session);
+
+// A future that ends when the store has connected, or with MIDRUN_STORE. Other calls need not wait for it.
+enum midrun_status midrun_store_ready(const struct midrun_store *store,
+                                      struct midrun_future **future);
+
+// The future gives an array of `{id, metadata, status, updatedAt}`, newest first.
+// Options: `metadata`, `limit`, `after`.
+enum midrun_status midrun_store_list(const struct midrun_store *store,
+                                     struct midrun_text options,
+                                     struct midrun_future **future);
+
+// Stops a session and removes it, if it has that `metadata`, which is optional. The future gives whether it existed.
+enum midrun_status midrun_store_delete(const struct midrun_store *store,
+                                       struct midrun_text id,
+                                       struct midrun_text metadata,
+                                       struct midrun_future **future);
+
+// As midrun_session_set_wake, for the store and for those of its sessions that have no supervisor.
+enum midrun_status midrun_store_set_wake(const struct midrun_store *store,
+                                         midrun_wake_fn wake,
+                                         void *user_data,
+                                         midrun_destroy_fn destroy);
+
+// As midrun_session_dispatch.
+enum midrun_status midrun_store_dispatch(const struct midrun_store *store);
+
+// Hands over: running calls get `drainMs` to end, and another worker goes on with the work.
+enum midrun_status midrun_store_close(const struct midrun_store *store, struct midrun_future **future);
+
+// As midrun_session_free, for the store's callbacks and those of the sessions that it opened.
+void midrun_store_free(struct midrun_store *store);
+
+// A handle to the session with that id. The first write creates it, with `metadata`, an optional JSON object. If the
+// session exists and differs in one of those keys, every call fails with MIDRUN_METADATA_MISMATCH.
+enum midrun_status midrun_store_get(const struct midrun_store *store,
+                                    struct midrun_text id,
+                                    struct midrun_text metadata,
+                                    struct midrun_handle **handle);
+
+// A second handle, for one call with this request id. Repeating that call gives its first answer.
+enum midrun_status midrun_handle_with_request_id(const struct midrun_handle *handle,
+                                                 struct midrun_text request_id,
+                                                 struct midrun_handle **second);
+
+// The future gives `{disposition}`, as do those of steer and follow_up.
+enum midrun_status midrun_handle_submit(const struct midrun_handle *handle,
+                                        struct midrun_text text,
+                                        struct midrun_text options,
+                                        struct midrun_future **future);
+
+// Cancelling the future leaves the run alone.
+enum midrun_status midrun_handle_prompt(const struct midrun_handle *handle,
+                                        struct midrun_text text,
+                                        struct midrun_text options,
+                                        struct midrun_future **future);
+
+enum midrun_status midrun_handle_steer(const struct midrun_handle *handle,
+                                       struct midrun_text text,
+                                       struct midrun_text options,
+                                       struct midrun_future **future);
+
+enum midrun_status midrun_handle_follow_up(const struct midrun_handle *handle,
+                                           struct midrun_text text,
+                                           struct midrun_text options,
+                                           struct midrun_future **future);
+
+enum midrun_status midrun_handle_send_message(const struct midrun_handle *handle,
+                                              struct midrun_text text,
+                                              struct midrun_text options,
+                                              struct midrun_future **future);
+
+enum midrun_status midrun_handle_resume(const struct midrun_handle *handle, struct midrun_future **future);
+
+enum midrun_status midrun_handle_resolve_call(const struct midrun_handle *handle,
+                                              struct midrun_text tool_call_id,
+                                              struct midrun_text answer,
+                                              struct midrun_future **future);
+
+enum midrun_status midrun_handle_stop_call(const struct midrun_handle *handle,
+                                           struct midrun_text tool_call_id,
+                                           struct midrun_future **future);
+
+enum midrun_status midrun_handle_abort(const struct midrun_handle *handle,
+                                       bool keep_queued,
+                                       struct midrun_future **future);
+
+enum midrun_status midrun_handle_interrupt(const struct midrun_handle *handle, struct midrun_future **future);
+
+enum midrun_status midrun_handle_clear_queue(const struct midrun_handle *handle, struct midrun_future **future);
+
+enum midrun_status midrun_handle_edit_queued(const struct midrun_handle *handle,
+                                             struct midrun_text id,
+                                             struct midrun_text text,
+                                             struct midrun_future **future);
+
+enum midrun_status midrun_handle_move_queued(const struct midrun_handle *handle,
+                                             struct midrun_text id,
+                                             midrun_name queue,
+                                             size_t index,
+                                             struct midrun_future **future);
+
+enum midrun_status midrun_handle_withdraw_queued(const struct midrun_handle *handle,
+                                                 struct midrun_text id,
+                                                 struct midrun_future **future);
+
+enum midrun_status midrun_handle_settled(const struct midrun_handle *handle, struct midrun_future **future);
+
+enum midrun_status midrun_handle_snapshot(const struct midrun_handle *handle, struct midrun_future **future);
+
+enum midrun_status midrun_handle_compact(const struct midrun_handle *handle,
+                                         struct midrun_text instructions,
+                                         struct midrun_future **future);
+
+enum midrun_status midrun_handle_rewind(const struct midrun_handle *handle,
+                                        struct midrun_text message_id,
+                                        struct midrun_future **future);
+
+enum midrun_status midrun_handle_set_system_prompt(const struct midrun_handle *handle,
+                                                   struct midrun_text text,
+                                                   struct midrun_future **future);
+
+enum midrun_status midrun_handle_remove_tool(const struct midrun_handle *handle,
+                                             midrun_name name,
+                                             struct midrun_future **future);
+
+enum midrun_status midrun_handle_set_budget(const struct midrun_handle *handle,
+                                            struct midrun_text budget,
+                                            struct midrun_future **future);
+
+enum midrun_status midrun_handle_request(const struct midrun_handle *handle,
+                                         struct midrun_text command,
+                                         struct midrun_future **future);
+
+// Makes the session `new_id` of the conversation up to and including that message, or with MIDRUN_NONE all of it.
+enum midrun_status midrun_handle_fork(const struct midrun_handle *handle,
+                                      struct midrun_text new_id,
+                                      struct midrun_text message_id,
+                                      struct midrun_future **future);
+
+// Starts to collect the session's events, from a `snapshot` on. Another snapshot follows any gap.
+enum midrun_status midrun_handle_events(const struct midrun_handle *handle, struct midrun_events **events);
+
+// Frees the handle. The session stays.
+void midrun_handle_free(struct midrun_handle *handle);
+
 // The version of the library that is loaded, such as "1.2.3". MIDRUN_VERSION is that of this header.
 const char *midrun_version(void);
+
+// The catalogue, as an array of `{name, provider, id, contextWindow, maxTokens, cost?, thinkingLevels, input}`.
+enum midrun_status midrun_models(struct midrun_value **models);
 
 // The message of this thread's last failure, or "". It is valid until the thread's next failure.
 const char *midrun_error_message(void);
 
 // That failure's code as the other languages spell it, such as "missing_key".
 const char *midrun_error_code(void);
+
+// If that failure leaves the fate of a handle's call unknown: the request id with which to repeat it. Otherwise "".
+const char *midrun_error_request_id(void);
 
 // A C string as text. It is not copied. NULL gives MIDRUN_NONE.
 struct midrun_text midrun_str(midrun_name string);

@@ -64,6 +64,7 @@ pub enum Status {
 struct LastError {
     code: CString,
     message: CString,
+    request_id: CString,
 }
 
 thread_local!(static LAST_ERROR: RefCell<LastError> = RefCell::default());
@@ -80,11 +81,18 @@ pub extern "C" fn midrun_error_code() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().code.as_ptr()).unwrap_or(c"".as_ptr())
 }
 
+/// If that failure leaves the fate of a handle's call unknown: the request id with which to repeat it. Otherwise "".
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_error_request_id() -> *const c_char {
+    LAST_ERROR.try_with(|last| last.borrow().request_id.as_ptr()).unwrap_or(c"".as_ptr())
+}
+
 /// Makes the error this thread's last.
 pub fn report(error: &Error) -> Status {
     let c_string = |text: &str| CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default();
     let code = error.code.to_string();
-    let last = LastError { code: c_string(&code), message: c_string(&error.message) };
+    let request_id = c_string(error.request_id.as_deref().unwrap_or_default());
+    let last = LastError { code: c_string(&code), message: c_string(&error.message), request_id };
     let _ = LAST_ERROR.try_with(|slot| slot.replace(last));
     serde_json::from_value(format!("MIDRUN_{}", code.to_uppercase()).into()).unwrap_or(Status::MIDRUN_INTERNAL)
 }

@@ -47,7 +47,7 @@ impl From<Notification> for Data {
 }
 
 impl Data {
-    fn tree(&self) -> &Value {
+    pub fn tree(&self) -> &Value {
         self.tree.get_or_init(|| serde_json::to_value(&self.event).unwrap_or_default())
     }
 

@@ -137,3 +137,13 @@ TEST(a_key_function_is_asked_before_anything_is_sent) {
     midrun_future_free(run);
     midrun_session_free(session);
 }
+
+TEST(the_catalogue_names_models_as_the_option_takes_them) {
+    midrun_value *models;
+    OK(midrun_models(&models));
+    char name[200];
+    snprintf(name, sizeof name, "%s/%s", TEXT_AT(models, "/0/provider"), TEXT_AT(models, "/0/id"));
+    EQUAL(TEXT_AT(models, "/0/name"), name);
+    CHECK(midrun_value_number(models, "/0/contextWindow") > 0);
+    midrun_value_free(models);
+}

@@ -9,8 +9,8 @@ from subject import poll
 HELD = {"text": "held", "hold": "gate"}
 OVERLOADED = {"status": 503, "error": "overloaded"}
 EMPTY = {"steering": [], "followUp": []}
-OTHER_COMMANDS = """abort_bash bash clone cycle_model cycle_thinking_level export_html fork get_available_models
-    get_available_thinking_levels get_entries get_fork_messages get_tree set_session_name switch_session nonsense"""
+OTHER_COMMANDS = """abort_bash bash clone cycle_model cycle_thinking_level export_html get_entries get_tree
+    set_session_name switch_session nonsense"""
 
 
 def busy(rig, *flags):
@@ -141,6 +141,63 @@ def test_new_session_stops_the_run_and_starts_another_file(rig):
     assert rig.start("--session", rig.session_file).texts("user") == ["start"]
 
 
+def test_a_steer_lands_now(rig):
+    for kind, fields in [("steer", {"now": True}), ("prompt", {"streamingBehavior": "now"})]:
+        client = busy(rig)
+        assert client.ask(kind, message="stop", **fields) == {"disposition": "queued"}
+        client.ask("settled")
+        assert client.texts("user") == ["start", "stop"]
+        assert client.messages("assistant")[0]["stopReason"] == "aborted"
+
+
+def test_a_queued_message_is_hurried(rig):
+    client = busy(rig)
+    client.ask("follow_up", message="stop", messageId="m")
+    assert client.refusal("stop_call", toolCallId="a").startswith("not_running")
+    assert client.refusal("resolve_call", toolCallId="a", answer={"approve": True}).startswith("not_waiting")
+    assert client.refusal("rewind", messageId=client.messages("user")[0]["id"]).startswith("busy")
+    assert client.ask("get_snapshot")["queue"]["followUp"] == ["stop"]
+    client.ask("move_queued", messageId="m", queue="now")
+    client.ask("settled")
+    assert client.texts("user") == ["start", "stop"]
+
+
+def test_a_run_gives_its_outcome_and_is_rewound(rig):
+    rig.serve({"text": "one"}, {"text": "two"})
+    client = rig.start()
+    client.ask("set_system_prompt", systemPrompt="Be brief.")
+    document = {"type": "document", "data": "aGk=", "mimeType": "text/csv", "name": "a.csv"}
+    outcome = client.ask("run", input={"message": "go", "messageId": "m", "documents": [document]})
+    assert (outcome["text"], outcome["pendingCalls"]) == ("one", [])
+    assert rig.provider.bodies[0]["messages"][0]["content"] == "Be brief."
+    assert client.ask("get_fork_messages") == {"messages": [{"entryId": "m", "text": "go"}]}
+    assert client.ask("rewind", messageId="m") == {"text": "go", "documents": [document]}
+    assert client.messages() == []
+
+
+def test_a_spent_budget_is_lifted(rig):
+    rig.serve({"text": "one"})
+    client = rig.start()
+    client.ask("set_budget", budget={"tokens": 0})
+    assert client.refusal("run", input={"message": "go"}).startswith("budget_exceeded")
+    client.ask("set_budget", budget=None)
+    assert client.ask("resume")["text"] == "one"
+
+
+def test_the_models_and_levels_on_offer(rig):
+    client = rig.start("--no-themes")
+    assert client.ask("get_available_models") == {"models": [client.ask("get_state")["model"]]}
+    assert len(client.ask("get_available_thinking_levels")["levels"]) == 7
+
+    catalogue = client.ask("get_models")["models"]
+    known = next(model for model in catalogue if "max" not in model["thinkingLevels"])
+    client = rig.start(model=rig.model(provider=known["provider"], id=known["id"]), thinkingLevel="max")
+    offered = [model["id"] for model in client.ask("get_available_models")["models"]]
+    assert offered[0] == known["id"]
+    assert sorted(offered) == sorted(model["id"] for model in catalogue if model["provider"] == known["provider"])
+    assert client.ask("get_available_thinking_levels") == {"levels": [*known["thinkingLevels"], "max"]}
+
+
 def test_other_commands_are_refused_by_name(rig):
     client = rig.start()
     for name in OTHER_COMMANDS.split():
@@ -155,6 +212,12 @@ def test_other_commands_are_refused_by_name(rig):
         ("steer", {"message": "x", "images": [IMAGE | {"data": "?"}]}, "base64"),
         ("set_steering_mode", {"mode": "some"}, "one-at-a-time"),
         ("edit_queued", {"message": "x"}, "messageId"),
+        ("follow_up", {"message": "x", "now": True}, "now"),
+        ("steer", {"message": "x", "now": "yes"}, "now"),
+        ("resolve_call", {"toolCallId": "a", "answer": {"approve": "yes"}}, "answer"),
+        ("rewind", {"messageId": "gone"}, "gone"),
+        ("remove_tool", {"name": "nothing"}, "nothing"),
+        ("set_budget", {"tokens": 5}, "budget"),
     ],
 )
 def test_a_bad_field_is_named(rig, kind, fields, cause):

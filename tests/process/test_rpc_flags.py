@@ -19,7 +19,7 @@ SAVED_AS = {
 
 
 def test_help_and_version(rig):
-    flags = "mode provider model system-prompt session no-session prompt-template skill config"
+    flags = "mode provider model system-prompt session session-dir no-session prompt-template skill config"
     assert all(f"--{flag} " in rig.once("--help").stdout.decode() for flag in flags.split())
     assert rig.once("--version").stdout.startswith(b"midrun-rpc ")
 
@@ -31,6 +31,7 @@ def test_help_and_version(rig):
         (["--thinking"], 2, "--thinking"),
         (["--provider", "openai"], 2, "--model"),
         (["--session", "a", "--no-session"], 2, "--no-session"),
+        (["--session-dir", "a"], 1, "--mode acp"),
         ([], 1, "MIDRUN_MODEL"),
         (["--model", "nobody/x"], 1, "unknown_provider"),
         (["--model", "openai/x"], 1, "OPENAI_API_KEY"),

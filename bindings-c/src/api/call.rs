@@ -83,6 +83,18 @@ pub extern "C" fn midrun_call_tool_call_id(call: Option<&Call>) -> Text {
     guard_read(|| call?.0.tool_call_id.as_deref().map(Text::lend))
 }
 
+/// In a tool: the id of its session, which in a store is the id that a handle names. Otherwise MIDRUN_NONE.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_call_session_id(call: Option<&Call>) -> Text {
+    guard_read(|| call?.0.session_id.as_deref().map(Text::lend))
+}
+
+/// In a tool of a stored session: that session's metadata. Otherwise it is empty. It is valid as long as the call.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_call_metadata(call: Option<&Call>) -> Option<&Data> {
+    call.map(|call| &call.0.metadata)
+}
+
 /// In a setup function, whose input is the agent's record: a handle to the child's session.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_call_child(call: Borrowed<Call>, session: Out<*mut Session>) -> Status {

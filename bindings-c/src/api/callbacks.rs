@@ -9,7 +9,7 @@ use crate::engine::call::{Call, Role, answering};
 use crate::engine::function::{Code, DestroyFn, UserData};
 use crate::engine::owner::Offer;
 use crate::status::{Status, invalid, invalid_options, required};
-use crate::text::Name;
+use crate::text::{Name, Text};
 use crate::value::{Data, place};
 
 /// Gets one event.
@@ -46,6 +46,10 @@ impl Offer {
         let awaited = || answering(&self.owner, Role::Plain, move |data, call| listener(data, &call.0.input));
         let code = if is_awaited { awaited() } else { Code::Listener(listener) };
         self.add(self.owner.listeners.clone(), code, data)
+    }
+
+    pub fn options(&mut self, options: Text, attached: Attached) -> Result<Value> {
+        self.attach(attached, options.options("options")?.into())
     }
 
     /// Puts the number of each function at its place.

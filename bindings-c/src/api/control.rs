@@ -1,11 +1,11 @@
 //! Sending to a session, stopping it, and waiting for it.
 
+use midrun::Result;
 use midrun::bridge::OnSession;
 use midrun::protocol::Operation;
-use midrun::{AbortMode, ErrorCode, Result, json};
 
 use super::future::{Future, MIDRUN_FOREVER};
-use super::message;
+use super::operations;
 use super::session::Session;
 use crate::pointer::{Borrowed, Out};
 use crate::status::{Status, give, guard, guard_wait};
@@ -40,7 +40,7 @@ pub extern "C" fn midrun_session_submit(
     options: Text,
     disposition: Out<Disposition>,
 ) -> Status {
-    guard(|| send(session, message::prompt(text, options)?, disposition))
+    guard(|| send(session, operations::prompt(text, options)?, disposition))
 }
 
 /// As midrun_session_submit, with a future that gives the outcome. The option `output`, `{schema, retries?}`, asks for
@@ -52,7 +52,7 @@ pub extern "C" fn midrun_session_prompt(
     options: Text,
     future: Out<*mut Future>,
 ) -> Status {
-    give(future, || session.start(message::run(text, options)?))
+    give(future, || session.start(operations::run(text, options)?))
 }
 
 /// Queues a message for the end of the current turn. With the option `now`, it ends that turn at once.
@@ -64,7 +64,7 @@ pub extern "C" fn midrun_session_steer(
     options: Text,
     disposition: Out<Disposition>,
 ) -> Status {
-    guard(|| send(session, message::steer(text, options)?, disposition))
+    guard(|| send(session, operations::steer(text, options)?, disposition))
 }
 
 /// Queues a message for when there is no other work. Options: `images`, `documents`, `messageId`.
@@ -75,7 +75,7 @@ pub extern "C" fn midrun_session_follow_up(
     options: Text,
     disposition: Out<Disposition>,
 ) -> Status {
-    guard(|| send(session, message::follow_up(text, options)?, disposition))
+    guard(|| send(session, operations::follow_up(text, options)?, disposition))
 }
 
 /// Queues a notice from the program. Options: `deliverAs`, `triggerTurn`, `urgent`, `customType`. `id` is a string.
@@ -86,7 +86,7 @@ pub extern "C" fn midrun_session_send_message(
     options: Text,
     id: Out<*mut Data>,
 ) -> Status {
-    give(id, || session.call(message::notice(text, options)?).map(Data::from))
+    give(id, || session.call(operations::notice(text, options)?).map(Data::from))
 }
 
 /// Runs from the transcript and the queues as they stand. The future gives the outcome.
@@ -104,10 +104,7 @@ pub extern "C" fn midrun_session_resolve_call(
     answer: Text,
     future: Out<*mut Future>,
 ) -> Status {
-    give(future, || {
-        let answer = json::convert(answer.json("answer")?, ErrorCode::InvalidInput)?;
-        session.start(Operation::ResolveCall { tool_call_id: tool_call_id.string("tool_call_id")?, answer })
-    })
+    give(future, || session.start(operations::resolve_call(tool_call_id, answer)?))
 }
 
 /// Cancels one running or detached call, and lets the run go on. The future ends with the call.
@@ -127,7 +124,7 @@ pub extern "C" fn midrun_session_abort(
     keep_queued: bool,
     future: Out<*mut Future>,
 ) -> Status {
-    give(future, || session.start(Operation::Abort { queued: keep_queued.then_some(AbortMode::Keep) }))
+    give(future, || session.start(operations::abort(keep_queued)))
 }
 
 /// Clears the queues and aborts, as one step. `cleared` is as for midrun_session_clear_queue.
@@ -160,10 +157,7 @@ pub extern "C" fn midrun_session_compact(
     instructions: Text,
     future: Out<*mut Future>,
 ) -> Status {
-    give(future, || {
-        let custom_instructions = instructions.optional("instructions")?.map(Into::into);
-        session.start(Operation::Compact { custom_instructions })
-    })
+    give(future, || session.start(operations::compact(instructions)?))
 }
 
 /// Drops that message of the user's and all after it. `message` is `{text, images?, documents?}`.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use midrun::bridge::{OnEvents, OnSession};
+use midrun::bridge::{Call, OnEvents, OnSession};
 use midrun::{Error, ErrorCode, Result};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -24,6 +24,13 @@ pub struct Events(Arc<Stream>);
 struct Stream {
     handle: Arc<Handle>,
     unread: Mutex<VecDeque<Value>>,
+}
+
+impl Events {
+    pub fn open(source: &Handle, operation: impl Into<Call>) -> Result<Self> {
+        let handle = Handle::new(&source.owner, &source.call(operation)?)?;
+        Ok(Self(Arc::new(Stream { handle, unread: Mutex::default() })))
+    }
 }
 
 impl Stream {
@@ -48,11 +55,7 @@ impl Drop for Stream {
 /// Starts to collect the session's events.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_events(session: Borrowed<Session>, events: Out<*mut Events>) -> Status {
-    make(events, || {
-        let session = session.handle()?;
-        let handle = Handle::new(&session.owner, &session.call(OnSession::Events { snapshot: None })?)?;
-        Ok(Events(Arc::new(Stream { handle, unread: Mutex::default() })))
-    })
+    make(events, || Events::open(&*session.handle()?, OnSession::Events { snapshot: None }))
 }
 
 /// Blocks until the next event. Gives MIDRUN_PENDING after `timeout_ms`, and MIDRUN_CLOSED at the end.

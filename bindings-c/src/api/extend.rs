@@ -8,6 +8,7 @@ use midrun::{ErrorCode, Hook, Result, json};
 use serde_json::Value;
 
 use super::callbacks::{Attached, Attachment, ListenerFn, RunFn};
+use super::operations;
 use super::session::Session;
 use crate::engine::call::Role;
 use crate::engine::function::{DestroyFn, UserData};
@@ -200,8 +201,5 @@ pub extern "C" fn midrun_session_remove_tool(session: Borrowed<Session>, name: N
 /// Replaces the budget with `{tokens?, costUsd?}`. MIDRUN_NONE sets no limit.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_set_budget(session: Borrowed<Session>, budget: Text) -> Status {
-    guard(|| {
-        let budget = json::convert(budget.options("budget")?.into(), ErrorCode::InvalidOptions)?;
-        session.call(Operation::SetBudget { budget }).map(drop)
-    })
+    guard(|| session.call(operations::set_budget(budget)?).map(drop))
 }

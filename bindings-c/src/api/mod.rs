@@ -20,10 +20,14 @@ mod supervisor;
 
 mod agent;
 
+mod store;
+
+mod handle;
+
 mod library;
 
 mod callbacks;
 
-mod message;
-
 mod open;
+
+mod operations;

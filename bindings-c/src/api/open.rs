@@ -5,27 +5,23 @@ use std::sync::atomic::Ordering;
 
 use midrun::Result;
 use midrun::bridge::Call;
-use serde_json::Value;
 
-use super::callbacks::Attached;
 use crate::engine::freeing;
 use crate::engine::host::Host;
 use crate::engine::owner::{Handle, Offer, Owner};
 use crate::scope;
 use crate::status::guard;
-use crate::text::Text;
 
-/// Asks `target` to open something. `operation` is given the options, with their functions in place.
+/// Asks `target` to open something. `operation` offers the functions that it is to own.
 pub fn open<C: Into<Call>>(
     host: Arc<Host>,
     target: u64,
-    (options, attached): (Text, Attached),
-    operation: impl FnOnce(Value) -> C,
+    operation: impl FnOnce(&mut Offer) -> Result<C>,
 ) -> Result<Arc<Handle>> {
     let owner = Owner::new(host);
     let mut offer = Offer::new(&owner);
-    let options = offer.attach(attached, options.options("options")?.into())?;
-    let handle = Handle::new(&owner, &offer.make(target, operation(options))?.value)?;
+    let operation = operation(&mut offer)?;
+    let handle = Handle::new(&owner, &offer.make(target, operation)?.value)?;
     owner.host.owners.fetch_add(1, Ordering::AcqRel);
     Ok(handle)
 }
@@ -40,7 +36,7 @@ pub unsafe fn free_opened<T: Send + 'static>(boxed: *mut T, handle_of: fn(&T) ->
             return Ok(());
         }
         // SAFETY: only the first to free gets here.
-        *handle.owner.remains.lock() = Some(unsafe { Box::from_raw(boxed) });
+        handle.owner.remains.lock().push(unsafe { Box::from_raw(boxed) });
         scope::with_thread_locals(|| freeing::free(handle, close))
     });
 }

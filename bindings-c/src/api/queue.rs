@@ -2,6 +2,7 @@
 
 use midrun::protocol::Operation;
 
+use super::operations;
 use super::session::Session;
 use crate::pointer::{Borrowed, Out};
 use crate::status::{Status, give, guard};
@@ -17,10 +18,7 @@ pub extern "C" fn midrun_session_clear_queue(session: Borrowed<Session>, cleared
 /// Replaces the text of a queued message.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_edit_queued(session: Borrowed<Session>, id: Text, text: Text) -> Status {
-    guard(|| {
-        let operation = Operation::EditQueued { message_id: id.string("id")?, message: text.string("text")? };
-        session.call(operation).map(drop)
-    })
+    guard(|| session.call(operations::edit_queued(id, text)?).map(drop))
 }
 
 /// Moves a queued message to "steering", "followUp" or "now". An index past the end puts it last. So does SIZE_MAX,
@@ -32,12 +30,7 @@ pub extern "C" fn midrun_session_move_queued(
     queue: Name,
     index: usize,
 ) -> Status {
-    guard(|| {
-        let (message_id, queue) = (id.string("id")?, queue.parse("queue")?);
-        session
-            .call(Operation::MoveQueued { message_id, queue, index: Some(index).filter(|&index| index != usize::MAX) })
-            .map(drop)
-    })
+    guard(|| session.call(operations::move_queued(id, queue, index)?).map(drop))
 }
 
 /// Takes one message back. `withdrawn` is `{text, images?, documents?}`.

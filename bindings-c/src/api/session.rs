@@ -40,6 +40,23 @@ impl Borrowed<Session> {
     }
 }
 
+/// A session with a supervisor shares its host. `opening` is what a store's function was given.
+pub fn open_session(
+    own_host: impl FnOnce() -> Arc<Host>,
+    options: Text,
+    supervisor: Borrowed<Supervisor>,
+    attached: Attached,
+    opening: Option<u64>,
+) -> Result<Session> {
+    let supervisor = supervisor.handle().ok();
+    let host = supervisor.as_ref().map_or_else(own_host, |supervisor| supervisor.owner.host.clone());
+    let supervisor = supervisor.as_ref().map(|supervisor| supervisor.target);
+    let handle = open(host, ROOT, |offer| {
+        Ok(OnRoot::OpenSession { options: offer.options(options, attached)?, supervisor, opening })
+    })?;
+    Ok(Session { handle, is_child: false })
+}
+
 /// Opens a session. `options` is a JSON object (docs/options.md), or MIDRUN_NONE.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_new(options: Text, session: Out<*mut Session>) -> Status {
@@ -58,13 +75,7 @@ pub unsafe extern "C" fn midrun_session_new_with(
 ) -> Status {
     // SAFETY: the caller passes `count` attachments.
     let attached = unsafe { Attached::new(attachments, count) };
-    make(session, || {
-        let supervisor = supervisor.handle().ok();
-        let host = supervisor.as_ref().map_or_else(Host::new, |supervisor| supervisor.owner.host.clone());
-        let supervisor = supervisor.as_ref().map(|supervisor| supervisor.target);
-        let handle = open(host, ROOT, (options, attached), |options| OnRoot::OpenSession { options, supervisor, opening: None })?;
-        Ok(Session { handle, is_child: false })
-    })
+    make(session, || open_session(Host::new, options, supervisor, attached, None))
 }
 
 /// A new session with the conversation up to and including that message, or with MIDRUN_NONE all of it. It inherits
@@ -83,8 +94,9 @@ pub unsafe extern "C" fn midrun_session_fork(
     let attached = unsafe { Attached::new(attachments, count) };
     make(fork, || {
         let (original, message_id) = (session.handle()?, message_id.optional("message_id")?.map(Into::into));
-        let operation = |options| OnSession::ForkSession { message_id, options };
-        let handle = open(original.owner.host.clone(), original.target, (options, attached), operation)?;
+        let handle = open(original.owner.host.clone(), original.target, |offer| {
+            Ok(OnSession::ForkSession { message_id, options: offer.options(options, attached)? })
+        })?;
         handle.owner.inherit(&original.owner);
         Ok(Session { handle, is_child: false })
     })

@@ -42,7 +42,8 @@ pub unsafe extern "C" fn midrun_supervisor_new(
     // SAFETY: the caller passes `count` attachments.
     let attached = unsafe { Attached::new(attachments, count) };
     make(supervisor, || {
-        let handle = open(Host::new(), ROOT, (options, attached), |options| OnRoot::OpenSupervisor { options })?;
+        let handle =
+            open(Host::new(), ROOT, |offer| Ok(OnRoot::OpenSupervisor { options: offer.options(options, attached)? }))?;
         Ok(Supervisor { handle })
     })
 }

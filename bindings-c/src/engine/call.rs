@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use midrun::bridge::{Answer, Sent};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::function::{Code, Function, Question};
 use super::owner::{Handle, Owner};
@@ -39,8 +39,10 @@ pub struct OpenCall {
     answer: OnceLock<Answer>,
     pub was_kept: AtomicBool,
     pub input: Data,
-    /// With a NUL at its end.
+    /// Both ids have a NUL at their end.
     pub tool_call_id: Option<String>,
+    pub session_id: Option<String>,
+    pub metadata: Data,
     pub session: Option<Arc<Handle>>,
     pub cancelled: Arc<Promise>,
 }
@@ -63,7 +65,8 @@ pub fn answering(owner: &Arc<Owner>, role: Role, run: impl Fn(*mut c_void, &Call
 
 impl OpenCall {
     /// `None` if the call must not start. The core has its own answer for that.
-    fn begin(owner: &Arc<Owner>, role: Role, Question { request, mut input, tool_call_id }: Question) -> Option<Self> {
+    fn begin(owner: &Arc<Owner>, role: Role, question: Question) -> Option<Self> {
+        let Question { request, mut input, tool_call_id, session_id, metadata } = question;
         let host = &owner.host;
         let cancelled = request.map(|request| host.tables.expect(Signal::Cancelled(request))).unwrap_or_default();
         if let Some(refused) = request.filter(|&request| !host.bridge.begin(request)) {
@@ -75,9 +78,19 @@ impl OpenCall {
             session = Handle::new(owner, &input["target"]).ok();
             input = input.get_mut("record").map(Value::take).unwrap_or_default();
         }
-        let (owner, input, tool_call_id) = (owner.clone(), input.into(), tool_call_id.map(|id| id + "\0"));
-        let (answer, was_kept) = Default::default();
-        Some(Self { owner, role, request, answer, was_kept, input, tool_call_id, session, cancelled })
+        Some(Self {
+            owner: owner.clone(),
+            role,
+            request,
+            answer: OnceLock::new(),
+            was_kept: false.into(),
+            input: input.into(),
+            tool_call_id: tool_call_id.map(|id| id + "\0"),
+            session_id: session_id.map(|id| id + "\0"),
+            metadata: metadata.unwrap_or_else(|| Map::new().into()).into(),
+            session,
+            cancelled,
+        })
     }
 
     /// Only the first answer counts.

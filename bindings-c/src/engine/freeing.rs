@@ -48,13 +48,18 @@ fn finish_freeing(handle: &Handle, has_loop: bool) {
     let (mut next, mut remains) = (Some(owner.clone()), Vec::new());
     while let Some(unused) = next.filter(|used| used.users.fetch_sub(1, Ordering::AcqRel) == 1) {
         end(host, &unused.functions);
-        remains.push(unused.remains.lock().take());
+        remains.push(std::mem::take(&mut *unused.remains.lock()));
         next = unused.original.lock().take();
+    }
+    let still_open = std::mem::take(&mut *owner.sessions.lock());
+    drop(still_open);
+    if !has_loop {
+        owner.listeners.wait_for(Count::Waits);
     }
     handle.release();
     if host.owners.fetch_sub(1, Ordering::AcqRel) == 1 {
         // No C function is left to run, so our own threads can see the closing through.
-        host.set_wake(None, UserData::new(std::ptr::null_mut(), None));
+        host.set_wake(None, UserData::none());
         owner.listeners.wait_for(Count::Waits);
         host.bridge.close();
         host.tables.close();

@@ -29,6 +29,10 @@ impl UserData {
     pub fn new(pointer: *mut c_void, destroy: DestroyFn) -> Self {
         Self { pointer, destroy }
     }
+
+    pub fn none() -> Self {
+        Self::new(std::ptr::null_mut(), None)
+    }
 }
 
 impl Drop for UserData {
@@ -50,11 +54,14 @@ pub enum Code {
 type Answering = dyn Fn(&Function, Question) -> Option<Answer> + Send + Sync;
 
 /// What the core asks of a function.
+#[derive(Default)]
 pub struct Question {
     /// `None` for a command or an input handler, which runs on its caller's thread.
     pub request: Option<u64>,
     pub input: Value,
     pub tool_call_id: Option<String>,
+    pub session_id: Option<String>,
+    pub metadata: Option<Value>,
 }
 
 pub struct Function {

@@ -63,7 +63,7 @@ impl Host {
     pub fn call(&self, target: u64, operation: impl Into<Call>) -> Result<Called> {
         let run = |callback, input| {
             // The function is let go of inside the scope, since freeing that it has put off until then waits for that.
-            let ask = || self.tables.function(callback)?.ask(Question { request: None, input, tool_call_id: None });
+            let ask = || self.tables.function(callback)?.ask(Question { input, ..Question::default() });
             scope::inside(self.id, Doing::Callback, ask).unwrap_or(Ok(Value::Null))
         };
         self.bridge.call(target, operation, &Caller { within: &scope::requests(), run: &run })
@@ -178,14 +178,17 @@ impl Host {
                 Item::Events { listeners, events, .. } => {
                     events.into_iter().for_each(|event| self.notify(&listeners, &event.into()));
                 }
-                Item::Request { request, callback, input, tool_call_id, .. } => match self.tables.function(callback) {
-                    Some(function) => {
-                        let question = Question { request: Some(request), input, tool_call_id };
-                        last = Some(Box::new(move || drop(function.ask(question))) as Job);
+                Item::Request { request, callback, input, tool_call_id, session_id, metadata, .. } => {
+                    match self.tables.function(callback) {
+                        Some(function) => {
+                            let question =
+                                Question { request: Some(request), input, tool_call_id, session_id, metadata };
+                            last = Some(Box::new(move || drop(function.ask(question))) as Job);
+                        }
+                        // It was unsubscribed meanwhile.
+                        None => self.bridge.reply(request, Ok(Value::Null)),
                     }
-                    // It was unsubscribed meanwhile.
-                    None => self.bridge.reply(request, Ok(Value::Null)),
-                },
+                }
                 Item::Done { ticket, value, error } => {
                     self.tables.end_ticket(ticket, error.map_or(Ok(value), Err));
                     self.run_posted();

@@ -1,5 +1,6 @@
 //! What C opened, as the owner of callbacks, and the handles to the bridge's targets.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -28,13 +29,18 @@ pub struct Owner {
     pub original: Mutex<Option<Arc<Owner>>>,
     pub is_freed: AtomicBool,
     /// Once it is freed: the memory behind C's pointer, which its callbacks may use until they have ended.
-    pub remains: Mutex<Option<Box<dyn Send>>>,
+    pub remains: Mutex<Vec<Box<dyn Send>>>,
+    /// The sessions that a store has open here, by the number of their opening.
+    pub sessions: Mutex<BTreeMap<u64, OpenSession>>,
 }
+
+/// A session's owner, and what frees that session when it is dropped.
+type OpenSession = (Arc<Owner>, Box<dyn Send>);
 
 impl Owner {
     pub fn new(host: Arc<Host>) -> Arc<Self> {
-        let (listeners, functions, original, is_freed, remains) = Default::default();
-        Arc::new(Self { host, listeners, functions, users: 1.into(), original, is_freed, remains })
+        let (listeners, functions, original, is_freed, remains, sessions) = Default::default();
+        Arc::new(Self { host, listeners, functions, users: 1.into(), original, is_freed, remains, sessions })
     }
 
     /// Keeps the functions of the session that this one is a fork of, unless they have ended.

@@ -3,7 +3,7 @@
 use futures_util::{FutureExt, TryFutureExt};
 use serde_json::{Value, json};
 
-use super::{Operation, OutputRequest, Reply};
+use super::{Operation, OutputRequest, Reply, choices};
 use crate::session::{PromptOptions, Session};
 use crate::tool::OutputSpec;
 use crate::vocabulary::{Content, Input, Message, Result, StreamingBehavior, json};
@@ -74,11 +74,9 @@ impl Operation {
             Self::GetForkMessages {} => Reply::Now(json!({"messages": fork_messages(session)})),
             Self::GetUsage {} => Reply::now(session.usage()),
             Self::GetLastAssistantText {} => Reply::Now(json!({"text": session.last_assistant_text()})),
-            Self::GetAvailableModels {} => Reply::Now(json!({"models": [session.state().model]})),
+            Self::GetAvailableModels {} => Reply::Now(json!({"models": choices::models(session.state().model)})),
+            Self::GetAvailableThinkingLevels {} => Reply::Now(json!({"levels": choices::levels(&session.state())})),
             Self::GetModels {} => Reply::Now(json!({"models": crate::model::models()})),
-            Self::GetAvailableThinkingLevels {} => {
-                Reply::Now(json!({"levels": ["off", "minimal", "low", "medium", "high", "xhigh", "max"]}))
-            }
             Self::GetSessionStats {} => Reply::now(session.stats()),
             Self::GetCommands {} => Reply::Now(json!({"commands": session.commands()})),
         })

@@ -1,5 +1,6 @@
 //! What can be asked of a session, as data. It serves Pi's RPC protocol, the bindings and a store's handles alike.
 
+mod choices;
 mod execute;
 mod integers;
 mod operation;

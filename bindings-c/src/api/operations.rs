@@ -1,12 +1,12 @@
-//! The operations that send text, made from C's text and options.
+//! Operations made from C's arguments, for a session and for a store's handle alike.
 
 use midrun::protocol::Operation;
-use midrun::{ErrorCode, Result, json};
+use midrun::{AbortMode, ErrorCode, Result, json};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::status::invalid_options;
-use crate::text::Text;
+use crate::text::{Name, Text};
 
 pub fn prompt(text: Text, options: Text) -> Result<Operation> {
     convert(user_input(text, options, &["streamingBehavior"])?).map(Operation::Prompt)
@@ -29,6 +29,32 @@ pub fn follow_up(text: Text, options: Text) -> Result<Operation> {
 pub fn notice(text: Text, options: Text) -> Result<Operation> {
     let known = ["deliverAs", "triggerTurn", "urgent", "customType"];
     convert(with_text("text", text, options, &known)?).map(Operation::SendMessage)
+}
+
+pub fn resolve_call(tool_call_id: Text, answer: Text) -> Result<Operation> {
+    let (tool_call_id, answer) = (tool_call_id.string("tool_call_id")?, convert(answer.json("answer")?)?);
+    Ok(Operation::ResolveCall { tool_call_id, answer })
+}
+
+pub fn abort(keep_queued: bool) -> Operation {
+    Operation::Abort { queued: keep_queued.then_some(AbortMode::Keep) }
+}
+
+pub fn edit_queued(id: Text, text: Text) -> Result<Operation> {
+    Ok(Operation::EditQueued { message_id: id.string("id")?, message: text.string("text")? })
+}
+
+pub fn move_queued(id: Text, queue: Name, index: usize) -> Result<Operation> {
+    let index = Some(index).filter(|&index| index != usize::MAX);
+    Ok(Operation::MoveQueued { message_id: id.string("id")?, queue: queue.parse("queue")?, index })
+}
+
+pub fn compact(instructions: Text) -> Result<Operation> {
+    Ok(Operation::Compact { custom_instructions: instructions.optional("instructions")?.map(Into::into) })
+}
+
+pub fn set_budget(budget: Text) -> Result<Operation> {
+    Ok(Operation::SetBudget { budget: json::convert(budget.options("budget")?.into(), ErrorCode::InvalidOptions)? })
 }
 
 fn user_input(text: Text, options: Text, others: &[&str]) -> Result<Map<String, Value>> {
