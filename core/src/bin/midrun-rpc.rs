@@ -1,4 +1,4 @@
-//! One session over Pi's RPC protocol. `--help` lists the flags.
+//! midrun over Pi's RPC protocol or the Agent Client Protocol. `--help` lists the flags.
 
 fn main() -> std::process::ExitCode {
     midrun::rpc::main(std::env::args_os()).into()

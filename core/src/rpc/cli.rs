@@ -15,7 +15,7 @@ use crate::vocabulary::{Error, ErrorCode, Result, json};
 #[derive(Parser)]
 #[command(name = "midrun-rpc", version)]
 struct Arguments {
-    /// The protocol to speak
+    /// One session over Pi's RPC protocol, or the Agent Client Protocol for editors
     #[arg(long, value_enum, default_value_t = Mode::Rpc)]
     mode: Mode,
     /// The provider of --model
@@ -51,9 +51,7 @@ struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Mode {
-    /// One session, over Pi's RPC protocol
     Rpc,
-    /// The Agent Client Protocol, for editors
     Acp,
 }
 
