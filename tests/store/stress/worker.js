@@ -32,7 +32,8 @@ const store = new midrun.SessionStore(url, {
 });
 
 const methods = {
-  submit: (chat, [text, when, messageId], requestId) => chat.submit(text, when, { messageId, requestId }),
+  submit: (chat, [text, when, messageId], requestId) =>
+    chat.submit(text, { streamingBehavior: when, messageId, requestId }),
   edit: (chat, [messageId, text], requestId) => chat.editQueued(messageId, text, { requestId }),
   withdraw: (chat, [messageId], requestId) => chat.withdrawQueued(messageId, { requestId }),
   approve: async (chat, [id], requestId) => (await chat.resolveCall(id, { approve: true }, { requestId })).stopReason,
