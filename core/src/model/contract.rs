@@ -69,7 +69,7 @@ pub struct Request {
     /// straight after it. A message that was in an earlier request of the session is the same allocation.
     pub messages: Arc<Vec<Arc<Message>>>,
     /// The same allocation until the tools change.
-    pub tools: Arc<[ToolSpec]>,
+    pub tools: Arc<[Arc<ToolSpec>]>,
     pub tool_choice: ToolChoice,
     pub thinking_level: ThinkingLevel,
     pub session_id: Arc<str>,

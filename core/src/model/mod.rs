@@ -32,6 +32,7 @@ pub use endpoint::{Api, Endpoint, MaxTokensField, PromptCache, ThinkingMode};
 pub use environment::Environment;
 pub(crate) use failure::classify;
 pub use prices::Prices;
+pub(crate) use repair::shrink_memo;
 pub use script::{Script, ScriptedCall, ScriptedReply, ScriptedStop, ScriptedUsage};
 pub use scripted::ScriptedModel;
 pub(crate) use secrets::Secrets;

@@ -13,7 +13,7 @@ use crate::vocabulary::{Error, ErrorCode, Result};
 #[derive(Default)]
 pub(crate) struct ToolSet {
     tools: Vec<Tool>,
-    specs: OnceCell<Arc<[ToolSpec]>>,
+    specs: OnceCell<Arc<[Arc<ToolSpec>]>>,
 }
 
 impl ToolSet {
@@ -56,7 +56,7 @@ impl ToolSet {
         self.tools.iter().find(|tool| tool.spec.name == name)
     }
 
-    pub fn specs(&self) -> &Arc<[ToolSpec]> {
-        self.specs.get_or_init(|| self.tools.iter().map(|tool| ToolSpec::clone(&tool.spec)).collect())
+    pub fn specs(&self) -> &Arc<[Arc<ToolSpec>]> {
+        self.specs.get_or_init(|| self.tools.iter().map(|tool| tool.spec.clone()).collect())
     }
 }

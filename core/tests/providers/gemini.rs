@@ -69,7 +69,7 @@ async fn an_older_model_gets_no_ids_no_foreign_signatures_and_images_after_the_r
 #[tokio::test]
 async fn what_gemini_would_refuse_or_ignore_is_respelled() {
     let parameters = json!({"type": "object", "properties": {"kind": {"const": "a"}}});
-    let tools = [ToolSpec { name: "3d".into(), description: String::new(), parameters }].into();
+    let tools = [ToolSpec { name: "3d".into(), description: String::new(), parameters }.into()].into();
     let body = sent(GEMINI, json!({}), &Request { tools, ..request([assistant(GEMINI, json!("Hello")), user("hi")]) })
         .await
         .body;

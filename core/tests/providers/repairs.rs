@@ -161,7 +161,7 @@ async fn stale_signatures_are_left_out_and_later_ones_are_not() {
 #[tokio::test]
 async fn schemas_change_only_after_a_refusal() {
     let parameters = json!({"type": "object", "anyOf": [{"properties": {"tags": {"type": "array"}}}]});
-    let tools = [ToolSpec { name: "tag".into(), description: String::new(), parameters }].into();
+    let tools = [ToolSpec { name: "tag".into(), description: String::new(), parameters }.into()].into();
     let request = Request { tools, ..request([user("hi")]) };
     for api in ALL_APIS {
         let body =

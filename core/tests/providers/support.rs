@@ -109,8 +109,10 @@ pub fn request(messages: impl IntoIterator<Item = Value>) -> Request {
         origin: None,
         system_prompt: "Be brief.".into(),
         messages: Arc::new(messages.into_iter().map(message).collect()),
-        tools: [ToolSpec { name: "add".into(), description: "Adds".into(), parameters: json!({"type": "object"}) }]
-            .into(),
+        tools: [
+            ToolSpec { name: "add".into(), description: "Adds".into(), parameters: json!({"type": "object"}) }.into()
+        ]
+        .into(),
         thinking_level: ThinkingLevel::Off,
         session_id: "s1".into(),
         stream_event_bytes: 1 << 20,

@@ -1,5 +1,6 @@
 //! One reply: its request is sent, and if it is refused for something in it, repaired and sent again.
 
+use std::any::Any;
 use std::collections::{HashSet, VecDeque};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -34,17 +35,22 @@ pub(in crate::model) trait Route: Send + Sync + 'static {
     fn fingerprint(prepared: &Self::Prepared) -> u64;
 
     fn send(&self, prepared: &Self::Prepared, request: &Request, cache: &mut Self::Cache) -> Replies;
+
+    /// Lets go of what only makes the next request quicker. It runs under the session's lock.
+    fn shrink(_: &mut Self::Cache) {}
 }
 
 /// Streams the reply to a request. `memo` keeps the repairs that worked.
 pub(in crate::model) fn ask<R: Route>(route: &Arc<R>, request: &Request, memo: &mut Memo) -> Deltas {
-    let earlier = memo.as_ref().and_then(|memo| memo.downcast_ref::<Arc<Conversation<R>>>());
-    let conversation = earlier.filter(|earlier| Arc::ptr_eq(&earlier.route, route)).cloned().unwrap_or_else(|| {
-        let kept = Kept { cache: R::Cache::default(), repairs: Arc::new(Repairs::none(route.quirks())), refusals: 0 };
-        let fresh = Arc::new(Conversation { route: route.clone(), kept: Mutex::new(kept) });
-        *memo = Some(Box::new(fresh.clone()));
-        fresh
-    });
+    let earlier = remembered(memo).and_then(|any| (any.clone() as Arc<dyn Any + Send + Sync>).downcast().ok());
+    let conversation =
+        earlier.filter(|earlier: &Arc<Conversation<R>>| Arc::ptr_eq(&earlier.route, route)).unwrap_or_else(|| {
+            let kept =
+                Kept { cache: R::Cache::default(), repairs: Arc::new(Repairs::none(route.quirks())), refusals: 0 };
+            let fresh = Arc::new(Conversation { route: route.clone(), kept: Mutex::new(kept) });
+            *memo = Some(Box::new(fresh.clone() as Arc<dyn Remembered>));
+            fresh
+        });
     let (repairs, sent, replies) = {
         let kept = &mut *conversation.kept.lock();
         let sent = route.prepare(request, &kept.repairs, &mut kept.cache);
@@ -54,6 +60,26 @@ pub(in crate::model) fn ask<R: Route>(route: &Arc<R>, request: &Request, memo: &
     let (refused, causes, steps) = Default::default();
     let trial = Trial { conversation, request: request.clone(), repairs, sent, refused, causes, steps };
     Attempts { replies, trial: Some(Box::new(trial)) }.boxed()
+}
+
+/// For a session that has gone idle: keeps the repairs, but not a second copy of its tools and its history.
+pub(crate) fn shrink_memo(memo: &Memo) {
+    remembered(memo).inspect(|conversation| conversation.shrink());
+}
+
+fn remembered(memo: &Memo) -> Option<&Arc<dyn Remembered>> {
+    memo.as_ref()?.downcast_ref()
+}
+
+/// A [`Conversation`] on any route.
+trait Remembered: Any + Send + Sync {
+    fn shrink(&self);
+}
+
+impl<R: Route> Remembered for Conversation<R> {
+    fn shrink(&self) {
+        R::shrink(&mut self.kept.lock().cache);
+    }
 }
 
 /// What a session keeps between its requests to one model.

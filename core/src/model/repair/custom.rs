@@ -50,7 +50,9 @@ impl Route for Arc<dyn Model> {
             request.messages = Arc::new(request.messages.iter().map(|message| repaired(message, repairs)).collect());
         }
         if repairs.quirks.flat_schemas || repairs.quirks.complete_schemas {
-            let plainer = |tool: &ToolSpec| ToolSpec { parameters: repairs.schema(tool).into_owned(), ..tool.clone() };
+            let plainer = |tool: &Arc<ToolSpec>| {
+                Arc::new(ToolSpec { parameters: repairs.schema(tool).into_owned(), ..ToolSpec::clone(tool) })
+            };
             request.tools = request.tools.iter().map(plainer).collect();
         }
         request

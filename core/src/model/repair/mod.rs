@@ -13,6 +13,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
+pub(crate) use self::attempts::shrink_memo;
 pub(super) use attempts::{Replies, Route, ask};
 pub(super) use cause::{Cause, Refusal};
 pub(super) use custom::Repaired;

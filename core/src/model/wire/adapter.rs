@@ -62,6 +62,10 @@ impl<D: Dialect> Route for Http<D> {
         (body.bytes(), body.signature_scope().into())
     }
 
+    fn shrink(cache: &mut Self::Cache) {
+        *cache = None;
+    }
+
     fn fingerprint((body, _): &Self::Prepared) -> u64 {
         repair::fingerprint(body)
     }

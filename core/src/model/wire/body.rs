@@ -43,7 +43,7 @@ pub(in crate::model) fn fields<const N: usize>(fields: [(&str, Option<Value>); N
 pub(super) struct Body {
     repairs: Arc<Repairs>,
     system_prompt: Arc<str>,
-    tools: Arc<[ToolSpec]>,
+    tools: Arc<[Arc<ToolSpec>]>,
     signature_scope: String,
     /// Holding them keeps their addresses from being reused.
     messages: Vec<Arc<Message>>,

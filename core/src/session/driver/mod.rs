@@ -86,6 +86,7 @@ impl<'a> Jobs<'a> {
             if new_jobs.is_empty() {
                 if self.of_loop.is_none() && self.of_calls.as_ref().is_none_or(FuturesUnordered::is_empty) {
                     state.driver = DriverState::Stopped;
+                    state.recall.shrink();
                     return Poll::Ready(());
                 }
                 if !matches!(&state.driver, DriverState::Started(Some(waker)) if waker.will_wake(context.waker())) {

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::Driver;
 use crate::callback::{ABORTED, Callback};
 use crate::machine::valid_request;
-use crate::model::{Memo, Model, ModelSpec, Request, ToolChoice};
+use crate::model::{Memo, Model, ModelSpec, Request, ToolChoice, shrink_memo};
 use crate::session::hooks::{
     BeforeRequestAnswer, BeforeRequestEvent, ContextAnswer, ContextEvent, Hook, read_strict_answer,
 };
@@ -31,6 +31,11 @@ pub(in crate::session) struct Recall {
 impl Recall {
     pub fn take_memo(&mut self, model: &Arc<dyn Model>) -> Memo {
         self.memos.iter_mut().find(|(owner, _)| Arc::ptr_eq(owner, model)).and_then(|(_, memo)| memo.take())
+    }
+
+    /// For when the session goes idle.
+    pub fn shrink(&self) {
+        self.memos.iter().for_each(|(_, memo)| shrink_memo(memo));
     }
 
     /// Gives what it has no more room for, for the caller to drop outside the lock.
