@@ -36,6 +36,7 @@ const NOT_OWN: [&str; 24] = [
     "unevaluatedProperties",
 ];
 const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
+const NAMES: [&str; 3] = ["$id", "$anchor", "$dynamicAnchor"];
 /// References that lead only to each other must not be followed for ever.
 const MAX_HOPS: usize = 16;
 
@@ -48,6 +49,8 @@ pub struct Compiled {
     pub root: Value,
     pub validator: Validator,
     pub has_defaults: bool,
+    /// The pointer that each `$id` and anchor stands for.
+    names: HashMap<String, String>,
     /// Made when first needed, by the address of a part of `root`.
     parts: Mutex<HashMap<usize, Option<Arc<Validator>>>>,
 }
@@ -56,7 +59,12 @@ impl Compiled {
     pub fn new(schema: &Value) -> Result<Self, ValidationError<'static>> {
         // Offline, so that a `$ref` reads no URL or file, whichever features another crate turns on.
         let validator = jsonschema::options().offline().build(schema)?;
+        let mut names = HashMap::new();
+        if mentions(schema, &NAMES) {
+            collect_names(schema, "#", &mut names);
+        }
         Ok(Self {
+            names,
             root: schema.clone(),
             validator,
             has_defaults: mentions(schema, &["default"]),
@@ -80,10 +88,11 @@ impl Compiled {
         })
     }
 
-    /// Where a node's `$ref` leads. Only pointers are followed; any other reference is left to the library.
+    /// Where a node's reference leads, if it is a pointer from the root, an anchor or an `$id` as it is written.
     pub fn target(&self, node: &Value) -> Option<&Value> {
-        let pointer = node.get("$ref")?.as_str()?.strip_prefix('#')?;
-        self.root.pointer(&percent_decode_str(pointer).decode_utf8().ok()?)
+        let reference = REFERENCES.iter().find_map(|keyword| node[keyword].as_str())?;
+        let reference = self.names.get(reference).map_or(reference, String::as_str);
+        self.root.pointer(&percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?)
     }
 
     /// The nodes that an object's property must fit.
@@ -151,6 +160,18 @@ pub fn excludes(node: &Value, value: &Value) -> bool {
 /// Whether the node lists its values, as the property that tells a union's branches apart does.
 pub fn is_tag(node: &Value) -> bool {
     node.get("const").is_some() || list(node, "enum").len() == 1
+}
+
+fn collect_names(node: &Value, pointer: &str, names: &mut HashMap<String, String>) {
+    for keyword in NAMES {
+        let reference =
+            node[keyword].as_str().map(|name| if keyword == "$id" { name.into() } else { format!("#{name}") });
+        names.extend(reference.map(|reference| (reference, pointer.into())));
+    }
+    let escaped = |name: &str| name.replace('~', "~0").replace('/', "~1").replace('%', "%25");
+    let fields = node.as_object().into_iter().flatten().map(|(name, part)| (escaped(name), part));
+    let items = node.as_array().into_iter().flatten().enumerate().map(|(index, part)| (index.to_string(), part));
+    fields.chain(items).for_each(|(step, part)| collect_names(part, &format!("{pointer}/{step}"), names));
 }
 
 fn mentions(schema: &Value, keywords: &[&str]) -> bool {

@@ -36,6 +36,8 @@ fn a_value_with_one_clear_meaning_is_coerced() {
         (json!({"enum": [1, 2, "all"]}), json!("2"), json!(2)),
         (json!({"anyOf": [{"type": "null"}, {"$ref": "#/$defs/Count"}]}), json!("7"), json!(7)),
         (json!({"allOf": [{"$ref": "#/$defs/Box%3CT%3E"}]}), json!(r#"{"size": "4"}"#), json!({"size": 4})),
+        (json!({"$id": "Tree", "type": ["array", "integer"], "items": {"$ref": "Tree"}}), json!([["1"]]), json!([[1]])),
+        (json!({"$anchor": "t", "type": ["array", "integer"], "items": {"$ref": "#t"}}), json!([["1"]]), json!([[1]])),
         (json!({"type": "array", "items": integer}), json!(r#"["1", 2]"#), json!([1, 2])),
         (
             json!({"prefixItems": [text, integer], "items": {"type": "boolean"}}),
