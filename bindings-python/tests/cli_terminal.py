@@ -15,7 +15,8 @@ import time
 import pyte
 
 ENTER, ALT_ENTER, ESCAPE, ALT_UP, UP = "\r", "\x1b\r", "\x1b", "\x1b[1;3A", "\x1b[A"
-CTRL_C, CTRL_D, CTRL_J, CTRL_Q = "\x03", "\x04", "\n", "\x11"
+CTRL_C, CTRL_D, CTRL_J, CTRL_N, CTRL_Q = "\x03", "\x04", "\n", "\x0e", "\x11"
+ALT_A, ALT_R = "\x1ba", "\x1br"
 PATIENCE_SECONDS = 30
 # No key and no model of the developer's reaches the client.
 INHERITED = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ}

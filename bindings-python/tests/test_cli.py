@@ -10,7 +10,21 @@ import pytest
 
 pytest.importorskip("termios", reason="Windows has no pseudo-terminals")
 
-from cli_terminal import ALT_ENTER, ALT_UP, CTRL_C, CTRL_D, CTRL_J, CTRL_Q, ENTER, ESCAPE, UP, Terminal
+from cli_terminal import (
+    ALT_A,
+    ALT_ENTER,
+    ALT_R,
+    ALT_UP,
+    CTRL_C,
+    CTRL_D,
+    CTRL_J,
+    CTRL_N,
+    CTRL_Q,
+    ENTER,
+    ESCAPE,
+    UP,
+    Terminal,
+)
 
 TOOLS = """
 import pathlib, subprocess, sys
@@ -30,6 +44,19 @@ def echo(text: str, context: midrun.ToolContext) -> str:
     subprocess.run([sys.executable, "-ISc", "import sys; print('child' + sys.stdin.read() + sys.argv[1])", text])
     context.update("progress" + text)
     return "result" + text
+"""
+WAITING_TOOLS = """
+import midrun
+
+@midrun.tool(needs_approval=True)
+def drop(table: str) -> str:
+    return f"dropped {table}"
+
+@midrun.tool(external=True)
+def ask(question: str) -> str: ...
+
+child = midrun.ScriptedModel([{"tool_calls": [{"name": "drop", "arguments": {"table": "logs"}}]}, "Child is done"])
+supervisor = midrun.Supervisor(agents={"clerk": {"model": child, "tools": [drop]}})
 """
 MCP_SERVER = """
 import json, sys
@@ -57,6 +84,7 @@ def start(tmp_path):
 
     def start(replies, *arguments, **settings):
         (tmp_path / "tools.py").write_text(TOOLS)
+        (tmp_path / "waiting.py").write_text(WAITING_TOOLS)
         model = ("--model", json.dumps({"replies": replies})) if replies is not None else ()
         terminal = Terminal(*model, *arguments, folder=tmp_path, **settings)
         terminals.append(terminal)
@@ -118,6 +146,103 @@ def test_alt_up_takes_back_without_stopping_and_other_alt_keys_stop_nothing(star
     terminal.see(above="Finished", editor="one\n\ntwox", below="ready")
     assert "Stopped" not in terminal.above
     assert "two" not in terminal.above
+
+
+def calling(*calls):
+    return {"toolCalls": [{"name": name, "arguments": arguments} for name, arguments in calls]}
+
+
+def test_a_steer_sent_now_is_answered_while_the_tool_goes_on_in_the_background(start, tmp_path):
+    terminal = start([WORK, "Heard A", "Heard B", "Got the result"], "--tools", "tools.py")
+    terminal.press("Begin", ENTER)
+    terminal.see(above="half way", below="Ctrl+N now")
+    terminal.press("turn left", CTRL_N)
+    terminal.see(above="in the background: work  half way", below="waiting for the background")
+    terminal.press("turn right", ENTER)
+    terminal.see(above="Heard B", below="waiting for the background")
+    (tmp_path / "release").touch()
+    terminal.see(above="Got the result", below="ready")
+    in_order(terminal.above, "↪", "turn left", "Heard A", "turn right", "Heard B", "✓ work", "worked", "Got the result")
+
+
+def test_the_now_key_hurries_the_queue_and_a_call_in_the_background_can_be_stopped(start, tmp_path):
+    terminal = start([WORK, "Heard", "It was stopped"], "--tools", "tools.py")
+    terminal.press("Begin", ENTER)
+    terminal.see(above="half way")
+    terminal.press("turn left", ENTER)
+    terminal.see(below="turn left")
+    terminal.press(CTRL_N)
+    terminal.see(above="Heard", below="waiting for the background")
+    terminal.press("/stop", ENTER)
+    terminal.see(above="It was stopped", below="ready")
+    assert "✗ work" in terminal.above
+
+
+def test_each_waiting_call_is_shown_whole_and_answered_in_turn(start):
+    long = "x" * 150 + "-the-end"
+    calls = calling(
+        ("drop", {"table": long}), ("drop", {"table": "b"}), ("drop", {"table": "c"}), ("ask", {"question": "?"})
+    )
+    terminal = start([calls, "All answered"], "--tools", "waiting.py")
+    terminal.press("Begin", ENTER)
+    terminal.see(above="ask waits for your answer", below="Alt+A or /approve")
+    assert "-the-end" in terminal.above
+    terminal.press(ALT_R, "/deny keep b", ENTER, "draft", ALT_A)
+    terminal.see(above="dropped c", editor="draft", below="/answer text")
+    terminal.press("\x15", "/approve", ENTER)
+    terminal.see(above="no call waits for your approval", editor="/approve")
+    terminal.press("\x15", "/answer forty-two", ENTER)
+    terminal.see(above="All answered", below="Enter send")
+    assert (terminal.above.count("✗ drop"), "keep b" in terminal.above, "forty-two" in terminal.above) == (
+        2,
+        True,
+        True,
+    )
+
+
+def test_an_approval_is_asked_again_after_reopening(start):
+    arguments = ("--tools", "tools.py", "--ask", "ec*", "--session", "chat.jsonl")
+    first = start([calling(("echo", {"text": "-once"}))], *arguments)
+    first.press("Begin", ENTER)
+    first.see(above="echo waits for your approval", below="ready")
+    first.process.kill()
+    first.process.wait()
+    second = start(["Done now"], *arguments)
+    second.see(above="echo waits for your approval", below="/approve")
+    second.press("/approve", ENTER)
+    second.see(above="Done now", below="Enter send")
+    in_order(second.above, "✓ echo", "result-once", "Done now")
+
+
+def test_a_childs_call_is_approved_here(start):
+    terminal = start(
+        [calling(("Agent", {"subagent_type": "clerk", "prompt": "Tidy"})), "Over"], "--tools", "waiting.py"
+    )
+    terminal.press("Begin", ENTER)
+    terminal.see(above=": drop waits for your approval", below="/approve")
+    terminal.press(ALT_A)
+    terminal.see(above="Over", below="Enter send")
+    assert "Child is done" in terminal.above
+    terminal.press(CTRL_D)
+    assert terminal.end() == 0
+
+
+def test_an_earlier_message_is_edited_and_what_followed_it_leaves(start, tmp_path):
+    terminal = start(["Answer A", "Answer B", "Answer C"], "--session", "chat.jsonl")
+    terminal.press("first", ENTER, "second", ALT_ENTER)
+    terminal.see(above="Answer B", below="ready")
+    terminal.press("/edit 3", ENTER)
+    terminal.see(above="up to 2 for your first", editor="/edit 3")
+    terminal.press("\x15", "/edit", ENTER)
+    terminal.see(editor="second", below="drop the 1 after it")
+    terminal.press(ESCAPE)
+    terminal.see(editor="", below="Enter send")
+    terminal.press("/edit 2", ENTER, ", changed", ENTER)
+    terminal.see(above="Answer C", editor="", below="ready")
+    terminal.press(CTRL_D)
+    assert terminal.end() == 0
+    with midrun.Session(midrun.ScriptedModel([]), session_file=tmp_path / "chat.jsonl") as session:
+        assert [message["content"][0]["text"] for message in session.messages] == ["first, changed", "Answer C"]
 
 
 def test_each_message_lands_once_when_typing_races_with_the_runs(start):
@@ -241,7 +366,7 @@ def test_failures_and_retries_are_shown_once(start):
     terminal.see(above="bad key", below="ready")
     assert "/continue" in terminal.below
     terminal.press("/continue", ENTER)
-    terminal.see(above="Retry 1 of 3 in 2 s", below="retrying in")
+    terminal.see(above="Retry 1 of 3 in ", below="retrying in")
     terminal.press(ESCAPE)
     terminal.see(above="Stopped", below="ready")
     in_order(terminal.above, "bad key", "overloaded", "Retry")

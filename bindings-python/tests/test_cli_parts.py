@@ -85,10 +85,10 @@ def test_a_tools_file_offers_its_own_public_functions_or_its_list(tmp_path, monk
     )
     path = tmp_path / "json.py"
     path.write_text(source, "utf-8-sig", newline="\r\n")
-    plain, outer = load_tools(path)
+    plain, outer = load_tools(path).tools
     assert (plain.__name__, outer.name) == ("plain", "outer")
     path.write_text(f"{source}tools = [_private]\n")
-    assert [tool.__name__ for tool in load_tools(path)] == ["_private"]
+    assert [tool.__name__ for tool in load_tools(path).tools] == ["_private"]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ def test_steer():
 def test_the_demo_shows_where_each_message_landed():
     output = run_python(EXAMPLES / "demo.py")
     assert "scripted model" in output
-    assert re.search(r"5\. toolResult .*\n +6\. user .*<- the steer.*\n.*\n +8\. user .*<- the follow-up", output)
+    assert output.index("model   Heard") < output.index("tool    events is migrated")
+    assert re.search(r"5\. user .*<- the steer.*\n.*\n +7\. custom .*\n.*\n +9\. user .*<- the follow-up", output)
 
 
 def test_fan_out():

@@ -1,7 +1,8 @@
-"""An agent runs a slow batch of tools, is steered in the middle and gets a follow-up. See where each message lands."""
+"""An agent is corrected during a long tool, answers at once, and still gets the tool's result. See where each lands."""
 
 import asyncio
 import os
+import textwrap
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -9,21 +10,22 @@ from typing import Any
 import midrun
 from midrun.types import Event
 
-PROMPT = "Migrate the tables orders, invoices and events together. Then migrate users."
-STEER = "Leave the users table alone."
+PROMPT = "Migrate the tables orders and events together. Then drop the table users."
+STEER = "Do not drop users! Tell me that you heard."
 FOLLOW_UP = "Then write a one-line summary."
-SECONDS = {"orders": 0.5, "invoices": 1.0, "events": 1.5}
+SECONDS = {"orders": 0.5, "events": 3.0}
 
 SCRIPT = midrun.ScriptedModel(
     [
         {"tool_calls": [{"name": "migrate", "arguments": {"table": table}} for table in SECONDS]},
-        {"text": "Understood: users stays as it is.", "pace_ms": 40},
-        {"text": "Migrated orders, invoices and events; skipped users.", "pace_ms": 40},
+        {"text": "Heard: users stays. The events table is still migrating.", "pace_ms": 20},
+        {"text": "Now events is done too.", "pace_ms": 20},
+        {"text": "Migrated orders and events; kept users.", "pace_ms": 20},
     ]
 )
 
 LANDINGS = {
-    STEER: "the steer: after the whole batch, before the model's next request",
+    STEER: 'the steer, sent "now": without waiting for the slow tool',
     FOLLOW_UP: "the follow-up: once the agent had nothing else to do",
 }
 
@@ -40,7 +42,13 @@ def summarize(message: Mapping[str, Any]) -> str:
         for block in message["content"]
         if block["type"] in ("text", "toolCall")
     ]
-    return " ".join(parts)
+    return textwrap.shorten(" ".join(parts), 75)
+
+
+def landing(message: Mapping[str, Any]) -> str:
+    if message["role"] == "custom":
+        return "the slow tool's result, once it came"
+    return LANDINGS.get(summarize(message), "") if message["role"] == "user" else ""
 
 
 async def main() -> None:
@@ -54,6 +62,8 @@ async def main() -> None:
         if event["type"] == "tool_execution_end":
             log("tool", summarize(event["result"]))
             first_result.set()
+        elif event["type"] == "tool_execution_detached":
+            log("tool", f"{event['toolName']} goes on in the background")
         elif event["type"] == "message_end" and event["message"]["role"] == "assistant":
             log("model", summarize(event["message"]))
         elif event["type"] == "message_end" and event["message"]["role"] == "user":
@@ -70,15 +80,14 @@ async def main() -> None:
             run.result()  # raises if the model could not be reached
         # `submit` is right even if a real model has already finished.
         log("you", f"follow-up {FOLLOW_UP!r}: {session.submit(FOLLOW_UP, 'followUp')}")
-        log("you", f"steer {STEER!r}: {session.submit(STEER, 'steer')}")
+        log("you", f"now {STEER!r}: {session.submit(STEER, 'now')}")
         await run
         await session.settled()
 
         print("\nThe conversation")
         for number, message in enumerate(session.messages, 1):
-            text = summarize(message)
-            note = f"   <- {LANDINGS[text]}" if message["role"] == "user" and text in LANDINGS else ""
-            print(f"  {number}. {message['role']:<10} {text}{note}")
+            note = f"   <- {where}" if (where := landing(message)) else ""
+            print(f"  {number:2}. {message['role']:<10} {summarize(message)}{note}")
 
 
 if __name__ == "__main__":

@@ -49,6 +49,12 @@ def _parser() -> argparse.ArgumentParser:
         help="offer the file's public functions, or its list `tools`; may be repeated",
     )
     parser.add_argument("--mcp", type=Path, metavar="FILE", help='offer the tools of {"mcpServers": {...}}')
+    parser.add_argument(
+        "--ask",
+        action="append",
+        metavar="NAME",
+        help="ask before each call of this tool; * stands for any text; may be repeated",
+    )
     parser.add_argument("--session", type=Path, metavar="FILE", help="keep the conversation here, or continue it")
     parser.add_argument("--system-prompt", metavar="TEXT", help="the model's instructions")
     parser.add_argument(

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from .rows import few
 from .text import abbreviated, uncoloured
 from .transcript import describe_call, text_of
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from ..types import Event, Message, QueueState
     from .rows import Row
 
-_LISTED = 5
 _SPINNER = "◐◓◑◒"
 _PHASES = {
     "agent_start": "starting",
@@ -34,6 +34,11 @@ SPINNER_SECONDS = 0.2
 class _Call:
     title: Row
     progress: str = ""
+    detached: bool = False
+
+    def row(self) -> Row:
+        place = [("class:steer", "in the background: ")] if self.detached else []
+        return [("class:accent", f"{_spinner()} "), *place, *self.title, ("class:dim", f"  {self.progress}")]
 
 
 class Activity:
@@ -59,6 +64,11 @@ class Activity:
     def has_queue(self) -> bool:
         return bool(self._queue["steering"] or self._queue["followUp"])
 
+    @property
+    def detached(self) -> list[str]:
+        """The ids of the calls in the background, oldest first."""
+        return [call_id for call_id, call in self._calls.items() if call.detached]
+
     def show(self, event: Event) -> None:
         kind = event["assistantMessageEvent"]["type"] if event["type"] == "message_update" else event["type"]
         if self.phase != "stopping":
@@ -70,6 +80,12 @@ class Activity:
                 self._calls[event["toolCallId"]] = _Call(describe_call(event["toolName"], event["args"]))
             case "tool_execution_update" if call := self._calls.get(event["toolCallId"]):
                 call.progress = uncoloured(text_of(event["partialResult"]["content"]).rstrip().rpartition("\n")[2])
+            case "tool_execution_detached" if call := self._calls.get(event["toolCallId"]):
+                call.detached = True
+            case "turn_end" if self.detached and self.phase != "stopping":
+                self.phase = "waiting for the background"
+            case "rewound":
+                self.refresh()
             case "tool_execution_end":
                 self._calls.pop(event["toolCallId"], None)
             case "auto_retry_start":
@@ -101,13 +117,12 @@ class Activity:
         self._facts = " · ".join(facts)
 
     def tools(self) -> list[Row]:
-        mark = ("class:accent", f"{_spinner()} ")
-        return _few([[mark, *call.title, ("class:dim", f"  {call.progress}")] for call in self._calls.values()])
+        return few([call.row() for call in self._calls.values()])
 
     def pending(self) -> list[Row]:
         steering = [[("class:steer", "  steer      "), ("", text)] for text in self._queue["steering"]]
         follow_up = [[("class:follow-up", "  follow-up  "), ("", text)] for text in self._queue["followUp"]]
-        return _few(steering) + _few(follow_up)
+        return few(steering) + few(follow_up)
 
     def status(self) -> list[Row]:
         phase = self.phase
@@ -123,9 +138,3 @@ def _is_answer(message: Message) -> bool:
 
 def _spinner() -> str:
     return _SPINNER[int(time.monotonic() / SPINNER_SECONDS) % len(_SPINNER)]
-
-
-def _few(rows: list[Row]) -> list[Row]:
-    if len(rows) <= _LISTED:
-        return rows
-    return [*rows[: _LISTED - 1], [("class:dim", f"  … {len(rows) - _LISTED + 1} more")]]

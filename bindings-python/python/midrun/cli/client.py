@@ -14,13 +14,15 @@ from prompt_toolkit.document import Document
 from .. import MidrunError
 from . import commands
 from .activity import SPINNER_SECONDS, Activity
+from .approvals import Approvals
 from .bindings import bind
+from .revision import Revision
 from .screen import Screen
 from .text import count, printable, uncoloured
 from .transcript import Transcript, text_of
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable
+    from collections.abc import Awaitable, Iterator
 
     from prompt_toolkit.input import Input
     from prompt_toolkit.output import Output
@@ -40,7 +42,9 @@ class Client:
         self.editor = Buffer(multiline=True, on_text_changed=lambda _: self._offer_exit(False))
         # The last column stays empty: terminals disagree on when a full row wraps.
         self.transcript = Transcript(lambda: output.get_size().columns - 1)
+        self.approvals = Approvals(session, self.transcript)
         self._activity = Activity(session)
+        self._revision: Revision | None = None
         self._screen = Screen(keyboard, output, self.editor, bind(self), self.transcript.take, self._above, self._below)
         self._watched: set[asyncio.Task[None]] = set()
         self._exit_offered = False
@@ -67,20 +71,55 @@ class Client:
         text = self.editor.text
         if not text.strip():
             return
+        revision = self._revision
         try:
             if called := commands.find(text):
                 command, argument = called
                 command.run(self, argument)
                 self._activity.refresh()
             else:
-                run = self.session.prompt(text, streaming_behavior=when_busy)
+                run = self.session.prompt(text, streaming_behavior=when_busy, **self._rewind())
                 if run.disposition != "handled":  # reading it raises a refusal
                     self.watch(run)
         except MidrunError as refusal:
             self.transcript.error(str(refusal))
         else:
-            self.editor.reset(append_to_history=True)
+            begun = self._revision if self._revision is not revision else None
+            self.editor.reset(Document(begun.text if begun else ""), append_to_history=True)
             self._offer_exit(False)
+
+    def revise(self, steps_back: str) -> None:
+        self._revision = Revision.of(self.session, steps_back)
+
+    def _rewind(self) -> dict[str, Any]:
+        """Takes out the message that is being edited, if any, and gives what was attached to it."""
+        if self._revision is None:
+            return {}
+        old, self._revision = self.session.rewind(self._revision.message_id), None
+        return {"images": old.images, "documents": old.documents}
+
+    def hurry(self) -> None:
+        """Has the queued steers, or else the first follow-up, enter now."""
+        queue = self.session.queue
+        with self._showing_refusal():
+            for message_id in queue["steeringIds"][-1:] or queue["followUpIds"][:1]:
+                self.session.move_queued(message_id, "now")
+
+    def decide(self, approve: bool) -> None:
+        with self._showing_refusal():
+            self.watch(self.approvals.answer("approval", approve=approve))
+
+    def stop_detached(self) -> None:
+        if not self._activity.detached:
+            raise MidrunError("no call runs in the background", "invalid_input")
+        self.session.stop_call(self._activity.detached[-1])
+
+    @contextlib.contextmanager
+    def _showing_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except MidrunError as refusal:
+            self.transcript.error(str(refusal))
 
     def start(self, work: Pending[Any]) -> None:
         """Raises if the session refused the work. A later failure is shown."""
@@ -89,7 +128,7 @@ class Client:
         self.watch(work)
 
     def watch(self, work: Awaitable[object]) -> None:
-        """Shows a failure of the work. Some, such as an MCP server that does not start, are in no event."""
+        """Shows a failure of the work. Not every one leaves a failed reply."""
 
         async def report() -> None:
             try:
@@ -105,6 +144,10 @@ class Client:
         task.add_done_callback(self._watched.discard)
 
     def interrupt(self) -> None:
+        if self._revision:
+            self._revision = None
+            self.editor.reset(append_to_history=True)
+            return
         try:
             self.hand_back(self.session.interrupt())
         except MidrunError as refusal:
@@ -115,10 +158,8 @@ class Client:
             self._activity.phase = "stopping"
 
     def dequeue(self) -> None:
-        try:
+        with self._showing_refusal():
             self.hand_back(self.session.clear_queue())
-        except MidrunError as refusal:
-            self.transcript.error(str(refusal))
 
     def hand_back(self, cleared: Cleared) -> None:
         """Puts the messages in the editor, ahead of the draft."""
@@ -126,11 +167,11 @@ class Client:
             draft = self.editor.document
             ahead = "\n\n".join(texts) + ("\n\n" if draft.text else "")
             self.editor.document = Document(ahead + draft.text, len(ahead) + draft.cursor_position)
-        if images := cleared.get("images"):
-            self.transcript.say(f"The editor holds only text: dropped {count(len(images), 'image')}", "class:warning")
+        if attached := len(cleared.get("images", [])) + len(cleared.get("documents", [])):
+            self.transcript.say(f"The editor holds only text: dropped {count(attached, 'attachment')}", "class:warning")
 
     def clear(self) -> None:
-        if self._activity.is_busy and self._activity.phase != "stopping":
+        if self._revision or (self._activity.is_busy and self._activity.phase != "stopping"):
             self.interrupt()
         elif self._exit_offered:
             self.exit()
@@ -158,6 +199,7 @@ class Client:
             self.editor.reset(self.editor.document)  # makes it read the history again
         self.transcript.show(event)
         self._activity.show(event)
+        self.approvals.show(event)
         self._screen.invalidate()
 
     async def _spin(self) -> None:
@@ -167,7 +209,7 @@ class Client:
                 self._screen.invalidate()
 
     def _above(self) -> list[Row]:
-        tools = self._activity.tools()
+        tools = [*self._activity.tools(), *self.approvals.rows()]
         return [*self.transcript.tail(), *([[], *tools] if tools else []), []]
 
     def _below(self) -> list[Row]:
@@ -181,9 +223,18 @@ class Client:
             return [hint("app.clear", "again to exit")]
         if names := commands.matching(self.editor.text):
             return [f"/{name}" for name in names]
+        if revision := self._revision:
+            replace = f"replace that message and drop the {revision.later} after it"
+            return [hint("tui.input.submit", replace), hint("app.interrupt", "cancel")]
+        stop = hint("app.interrupt", "stop")
+        if self.approvals.first("approval"):
+            approve, deny = hint("app.call.approve", "or /approve"), hint("app.call.deny", "or /deny")
+            return [approve or "/approve", deny or "/deny", stop, "a message refuses all"]
+        if self.approvals.first("result"):
+            return ["/answer text", stop, "a message refuses all"]
         if self._activity.phase:
             steer, follow_up = hint("tui.input.submit", "steer"), hint("app.message.followUp", "follow-up")
-            return [steer, follow_up, hint("app.interrupt", "stop"), take_back]
+            return [steer, hint("app.message.now", "now"), follow_up, stop, take_back]
         if self._activity.has_queue:
             return ["/continue sends what is queued", take_back]
         return [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from .. import OptionsError
+from .. import MidrunError, OptionsError
 from .keymap import ACTIONS
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ def _help(client: Client, _: str) -> None:
     client.transcript.table((f"/{name} {entry.argument}", entry.meaning) for name, entry in COMMANDS.items())
     client.transcript.say(
         "You can type while the agent works. A steer enters the conversation before the model's next reply; "
-        "a follow-up waits until the work is done. /hotkeys lists their keys."
+        'one sent "now" does not wait for the tools; a follow-up waits until the work is done. '
+        "/hotkeys lists their keys."
     )
 
 
@@ -75,11 +76,32 @@ def _new(client: Client, _: str) -> None:
     client.watch(begin())
 
 
+def _approve(client: Client, _: str) -> None:
+    client.watch(client.approvals.answer("approval", approve=True))
+
+
+def _deny(client: Client, reason: str) -> None:
+    client.watch(client.approvals.answer("approval", approve=False, reason=reason or None))
+
+
+def _answer(client: Client, text: str) -> None:
+    if not text:
+        raise MidrunError("write the answer after /answer", "invalid_input")
+    client.watch(client.approvals.answer("result", result=text))
+
+
 COMMANDS = {
     "help": Command(_help, "List the commands"),
     "hotkeys": Command(_hotkeys, "List the keys in force"),
     "continue": Command(
         lambda client, _: client.start(client.session.resume()), "Go on after a stop or a failure, or send the queue"
+    ),
+    "approve": Command(_approve, "Let the first call that waits for approval run"),
+    "deny": Command(_deny, "Refuse it, and tell the model why", "[reason]"),
+    "answer": Command(_answer, "Give the first external call that waits its result", "text"),
+    "stop": Command(lambda client, _: client.stop_detached(), "Stop the newest call in the background"),
+    "edit": Command(
+        lambda client, steps: client.revise(steps or "1"), "Edit your last message, or an earlier one", "[steps back]"
     ),
     "compact": Command(
         lambda client, focus: client.start(client.session.compact(focus or None)),

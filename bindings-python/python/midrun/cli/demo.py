@@ -50,6 +50,8 @@ def _reply(request: ModelRequest) -> tuple[str, dict[str, dict[str, str]]]:
     quoted = textwrap.shorten(said[:200], 60, placeholder="…")
     results = [message for message in news if message["role"] == "toolResult"]
     finished = bool(results) and not any(result["isError"] for result in results)
+    if any(message["role"] == "custom" for message in news):
+        return "A call that went on in the background has ended, and I have its result.", {}
     if finished and said:
         return f"You steered me while the tools ran: “{quoted}”. A real model would change course here.", {}
     if finished:

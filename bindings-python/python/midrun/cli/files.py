@@ -8,9 +8,9 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from .. import Tool
+from .. import Supervisor, Tool
 
 
 class FileError(Exception):
@@ -37,9 +37,22 @@ def read_mcp_servers(path: Path) -> dict[str, Any]:
     return servers
 
 
-def load_tools(path: Path) -> list[Callable[..., Any]]:
-    """The file's list `tools`, or else its public `midrun.Tool`s and the public functions that it defines."""
+class ToolsFile(NamedTuple):
+    tools: list[Callable[..., Any]]
+    supervisor: Supervisor | None
+
+
+def load_tools(path: Path) -> ToolsFile:
     names = _run(path)
+    supervisor = names.get("supervisor")
+    loaded = ToolsFile(_tools_among(names), supervisor if isinstance(supervisor, Supervisor) else None)
+    if not (loaded.tools or loaded.supervisor or names.get("tools") in ([], ())):
+        raise FileError(path, "it defines no public function and no list named `tools`")
+    return loaded
+
+
+def _tools_among(names: dict[str, Any]) -> list[Callable[..., Any]]:
+    """The list `tools`, or else the public `midrun.Tool`s and the public functions that the file defines."""
     if isinstance(listed := names.get("tools"), list | tuple):
         return list(listed)
     found = [
@@ -49,8 +62,6 @@ def load_tools(path: Path) -> list[Callable[..., Any]]:
         and (isinstance(value, Tool) or (inspect.isfunction(value) and value.__module__ == names["__name__"]))
     ]
     wrapped = [value.function for value in found if isinstance(value, Tool)]
-    if not found:
-        raise FileError(path, "it defines no public function and no list named `tools`")
     return [value for value in dict.fromkeys(found) if value not in wrapped]
 
 

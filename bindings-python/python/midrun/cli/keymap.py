@@ -12,9 +12,12 @@ from .keys import Key, Presses
 # The name of each action, its default keys and its meaning.
 ACTIONS = {
     "tui.input.submit": ("enter", "Send; steer while the agent works"),
+    "app.message.now": ("ctrl+n ctrl+enter", "Steer now, without waiting for the reply or the tools"),
     "app.message.followUp": ("alt+enter ctrl+q", "Queue a follow-up"),
     "app.message.dequeue": ("alt+up alt+q", "Take back what is queued"),
     "app.interrupt": ("escape", "Stop, and take back what is queued"),
+    "app.call.approve": ("alt+a", "Approve the first call that waits"),
+    "app.call.deny": ("alt+r", "Refuse it"),
     "tui.input.newLine": ("ctrl+j shift+enter", "New line"),
     "tui.input.tab": ("tab", "Complete a command"),
     "app.clear": ("ctrl+c", "Stop, or clear; again to exit"),

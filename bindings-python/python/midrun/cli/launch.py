@@ -13,6 +13,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 
 from .. import OptionsError, Session, __version__
 from . import demo
+from .approvals import ask_before
 from .client import Client
 from .commands import read_model
 from .files import FileError, load_tools, read_mcp_servers
@@ -33,8 +34,12 @@ class NoTerminalError(Exception):
 
 def launch(arguments: Namespace) -> None:
     keymap = Keymap(arguments.keybindings or default_path())
-    tools = [tool for path in arguments.tools for tool in load_tools(path)]
+    files = [(path, load_tools(path)) for path in arguments.tools]
+    tools = [tool for _, file in files for tool in file.tools]
     options: SessionOptions = {"system_prompt": arguments.system_prompt, "session_file": arguments.session}
+    for path, file in files:
+        if file.supervisor and options.setdefault("supervisor", file.supervisor) is not file.supervisor:
+            raise FileError(path, "another file has a `supervisor` already")
     if arguments.mcp:
         options["mcp_servers"] = read_mcp_servers(arguments.mcp)
     if not (arguments.demo or arguments.model or os.environ.get("MIDRUN_MODEL")):
@@ -56,6 +61,8 @@ async def _converse(
         if error.message.startswith("mcp_servers"):
             raise FileError(arguments.mcp, error.message.replace("mcp_servers", "mcpServers", 1)) from error
         raise
+    if arguments.ask:
+        session.on("tool_call", ask_before(arguments.ask))
     with private_terminal() as (keyboard, display, printed):
         output = create_output(display)
         if isinstance(output, Vt100_Output):
@@ -71,3 +78,5 @@ async def _converse(
         for warning in keymap.warnings:
             client.transcript.say(warning, "class:warning")
         await client.run()
+        if supervisor := options.get("supervisor"):
+            await supervisor.close()

@@ -11,6 +11,7 @@ PROMPT = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT} "
 
 # Combining marks have no width, so a row is bounded in characters too.
 _CHARACTERS_PER_CELL = 4
+_LISTED = 5
 
 
 def wrap(text: str, width: int) -> list[str]:
@@ -41,6 +42,13 @@ def clip(row: Row, width: int) -> Row:
         clipped.append((style, line))
         width -= sum(map(get_cwidth, line))
     return clipped
+
+
+def few(rows: list[Row]) -> list[Row]:
+    """A list that stays beside the editor must be short."""
+    if len(rows) <= _LISTED:
+        return rows
+    return [*rows[: _LISTED - 1], [("class:dim", f"  … {len(rows) - _LISTED + 1} more")]]
 
 
 def _fit(line: str, start: int, width: int) -> int:

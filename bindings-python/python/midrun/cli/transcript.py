@@ -26,6 +26,7 @@ class Transcript:
         self._tail_style = ""
         self._streaming = False
         self._calls: dict[str, Row] = {}
+        self._detached: dict[str, Row] = {}
         self._queued_as: dict[str, str] = {}
         self._last_error = ""
 
@@ -78,12 +79,16 @@ class Transcript:
                     self._end_stream()
             case "message_end":
                 self._message(event["message"])
-            case "tool_execution_end":
+            case "tool_execution_detached":
+                self._detach(event["toolCallId"])
+            case "rewound":
+                self.say("Went back to an earlier message; what followed it has left the conversation", mark="≡ ")
+            case "tool_execution_end" if not event.get("waiting"):
                 result = event["result"]["content"]
                 self._result(event["toolCallId"], result, event["isError"], event.get("durationMs"))
             case "auto_retry_start":
                 attempt = f"{event['attempt']} of {event['maxAttempts']}"
-                self.say(f"Retry {attempt} in {event['delayMs'] / 1000:.3g} s", "class:warning", "↻ ")
+                self.say(f"Retry {attempt} in {event['delayMs'] / 1000:.1f} s", "class:warning", "↻ ")
             case "compaction_end":
                 if done := event.get("result"):
                     before, after = abbreviated(done["tokensBefore"]), abbreviated(done["estimatedTokensAfter"])
@@ -117,6 +122,14 @@ class Transcript:
                 self._add(text_of(message["content"]), "bold", f"{queue} {PROMPT}" if queue else PROMPT, "class:accent")
             case "assistant":
                 self._reply_ended(message)
+            case "toolResult" if message.get("details") == {"detached": True}:
+                self._detach(message["toolCallId"])
+            case "custom" if message["customType"] == "tool_result" and isinstance(
+                about := message.get("details"), dict
+            ):
+                # Its output stands between a line of explanation with an opening tag, and a closing tag.
+                output = "\n".join(text_of(message["content"][:1]).split("\n")[2:-1])
+                self._result(about["toolCallId"], [{"type": "text", "text": output}], about["isError"], None)
             case "toolResult":
                 self._result(message["toolCallId"], message["content"], message["isError"], None)
             case "custom" if message["display"]:
@@ -136,9 +149,15 @@ class Transcript:
         elif reply["stopReason"] == "length":
             self.say("The reply was cut off at the output limit", "class:warning", "■ ")
 
+    def _detach(self, call_id: str) -> None:
+        if call := self._calls.pop(call_id, None):
+            self._detached[call_id] = call
+            self._separate("tools")
+            self._finished.append(clip([("class:steer", "↪ goes on in the background: "), *call], self._width()))
+
     def _result(self, call_id: str, content: list[Content], failed: bool, duration_ms: int | None) -> None:
         """A call is shown once: when it ends, or else when its result enters the transcript."""
-        if (call := self._calls.pop(call_id, None)) is None:
+        if (call := self._calls.pop(call_id, None) or self._detached.pop(call_id, None)) is None:
             return
         self._separate("tools")
         width = self._width()
