@@ -62,9 +62,9 @@ class Client(Subject):
         assert (response["command"], "data" in response) == (kind, False)
         return f"{response['code']}: {response['error']}"
 
-    def run(self, text="go"):
+    def run(self, text="go", **fields):
         """Prompts and waits for the settlement, which it returns."""
-        assert self.ask("prompt", message=text) == {"disposition": "started"}
+        assert self.ask("prompt", message=text, **fields) == {"disposition": "started"}
         return self.settled()
 
     def settled(self):
@@ -108,9 +108,9 @@ class Rig:
         path.write_text(json.dumps({"model": self.model(), "retry": {"baseDelayMs": 1}, **options}))
         return path
 
-    def kit_config(self, server):
+    def kit_config(self, server, **overrides):
         """For a conformance subject, with a session file."""
-        return write_config(self.folder, server, {"persist": True})
+        return write_config(self.folder, server, {"persist": True, **overrides})
 
     def launch(self, command, config, env=None):
         variables = [f"{name}={value}" for name, value in (ENVIRONMENT | (env or {})).items()]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from rig import ROOT, RUST_SUBJECT
-from subject import release
+from subject import call_of, poll, release
 
 MODULES = ROOT / "tests/pi/node_modules"
 PI_ENV = {"PI_NODE": MODULES / ".bin/node", "PI_CLI": (MODULES / ".bin/pi").resolve()}
@@ -79,3 +79,45 @@ def test_the_active_branch_is_followed_and_the_others_are_kept(rig):
     start(rig, config, "midrun").run("next")
     assert provider.texts() == ["trunk", "fork here", "branch", "alive", "next"]
     assert b"dead end" in written and rig.session_file.read_bytes().startswith(written)
+
+
+def test_pi_opens_a_file_with_waiting_detached_and_rewound_work_on_the_same_branch(rig):
+    provider = rig.serve()
+    config = rig.kit_config(provider, moreTools=True)
+    own = start(rig, config, "midrun")
+    release(rig.folder, "a", "a done")
+    converse(rig, own, ("approve", {"calls": [call_of("guarded", "a")]}, {"text": "approved"}))
+    own.ask("resolve_call", toolCallId="call_a", answer={"approve": True})
+    own.settled()
+    provider.replies += [{"calls": ["b"]}, {"text": "heard"}, {"text": "got it"}]
+    own.ask("prompt", message="detach")
+    poll((rig.folder / "started" / "b").exists, "the call")
+    own.ask("steer", message="now", now=True)
+    poll(lambda: "heard" in own.texts(), "the answer to the steer")
+    release(rig.folder, "b", "b done")
+    own.settled()
+    converse(rig, own, ("abandoned", {"text": "dead end"}))
+    own.ask("rewind", messageId=own.messages("user")[-1]["id"])
+    branch = own.texts()
+    assert branch[-1] == "got it" and "b done" in branch[-2]
+    own.close()
+
+    pi = start(rig, config, "pi")
+    converse(rig, pi, ("next", {"text": "continued"}))
+    assert provider.texts() == [*branch, "next"]
+    pi.close()
+
+    own = start(rig, config, "midrun")
+    converse(rig, own, ("wait", {"calls": [call_of("guarded", "c")]}))
+    assert provider.texts() == [*branch, "next", "continued", "wait"]
+    own.close()
+    pi = start(rig, config, "pi")
+    converse(rig, pi, ("never mind", {"text": "fine"}))
+    assert provider.texts()[:-3] == [*branch, "next", "continued", "wait"]
+    pi.close()
+
+    # Pi has gone on without the call, so it waits no longer.
+    own = start(rig, config, "midrun")
+    assert own.ask("get_pending_calls") == {"pendingCalls": []}
+    own.run("last")
+    assert provider.texts()[-3:] == ["never mind", "fine", "last"] and not provider.rejected

@@ -5,28 +5,37 @@ const path = require("node:path");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { MidrunError, Session } = require("midrun");
 
-const { dir, ...options } = JSON.parse(fs.readFileSync(process.argv[2], "utf8"));
+const { dir, moreTools, ...options } = JSON.parse(fs.readFileSync(process.argv[2], "utf8"));
 const session = new Session(options);
 
-session.addTool({
+const tool = {
   name: "work",
   description: "Does a piece of work.",
   parameters: { type: "object", properties: { name: { type: "string" } }, required: ["name"] },
   execute: ({ name }, context) => (name === "noop" ? "ok" : work(name, context.signal)),
-});
+};
+session.addTool(tool);
+for (const settings of moreTools ?? []) {
+  session.addTool({ ...tool, ...settings, execute: settings.external ? undefined : tool.execute });
+}
+if (moreTools) session.on("tool_result", ({ content }) => (content[0]?.text === "secret" ? "hidden" : undefined));
 session.registerCommand("mark", (text) => fs.appendFileSync(path.join(dir, "marks"), `${text}\n`));
 session.registerCommand("nudge", (text) => session.steer(text));
 session.on("input", ({ text }) => {
   if (text.startsWith("shout ")) return { action: "transform", text: text.slice("shout ".length).toUpperCase() };
   if (text.startsWith("swallow")) return { action: "handled" };
 });
-session.on("tool_call", ({ input }) => ({ block: input.name === "forbidden", reason: "not allowed" }));
+session.on("tool_call", ({ input: { name } }) => ({
+  block: name === "forbidden",
+  reason: "not allowed",
+  defer: name === "deferred",
+}));
 session.on("turn_end", addAfter("unsure", "decide"));
 session.on("agent_before_settle", addAfter("draft", "revise"));
 session.subscribe(write);
 
 async function work(name, signal) {
-  fs.writeFileSync(path.join(dir, "started", name), "");
+  fs.appendFileSync(path.join(dir, "started", name), ".");
   const gate = path.join(dir, "release", name);
   while (!fs.existsSync(gate)) await sleep(2, null, name.startsWith("stubborn") ? {} : { signal });
   const text = fs.readFileSync(gate, "utf8");
@@ -45,7 +54,7 @@ const commands = {
   prompt: ({ message, images, messageId, streamingBehavior }) => ({
     disposition: session.submit(message, { images, messageId, streamingBehavior }),
   }),
-  steer: ({ message, images, messageId }) => ({ disposition: session.steer(message, { images, messageId }) }),
+  steer: ({ message, images, messageId, now }) => ({ disposition: session.steer(message, { images, messageId, now }) }),
   follow_up: ({ message, images, messageId }) => ({ disposition: session.followUp(message, { images, messageId }) }),
   abort: ({ queued }) => session.abort({ queued }),
   interrupt: () => session.interrupt(),
@@ -58,6 +67,9 @@ const commands = {
   set_steering_mode: ({ mode }) => session.setSteeringMode(mode),
   set_follow_up_mode: ({ mode }) => session.setFollowUpMode(mode),
   compact: ({ customInstructions }) => session.compact(customInstructions),
+  resolve_call: ({ toolCallId, answer }) => session.resolveCall(toolCallId, answer),
+  stop_call: ({ toolCallId }) => session.stopCall(toolCallId),
+  get_pending_calls: () => ({ pendingCalls: session.pendingCalls }),
   get_state: () => session.state,
   get_last_assistant_text: () => ({ text: session.lastAssistantText }),
 };

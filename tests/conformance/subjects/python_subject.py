@@ -4,12 +4,21 @@ import asyncio
 import contextlib
 import functools
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 import midrun
-from midrun.types import BoundaryAnswer, BoundaryEvent, InputAction, InputEvent, ToolCallEvent, ToolCallVerdict
+from midrun.types import (
+    BoundaryAnswer,
+    BoundaryEvent,
+    InputAction,
+    InputEvent,
+    ToolCallEvent,
+    ToolCallVerdict,
+    ToolResultEvent,
+)
 
 Json = dict[str, Any]
 LINE_BYTES = 64 * 1024 * 1024
@@ -19,7 +28,8 @@ async def work(folder: Path, name: str) -> str:
     """Does a piece of work."""
     if name == "noop":
         return "ok"
-    (folder / "started" / name).touch()
+    with (folder / "started" / name).open("a") as starts:
+        starts.write(".")
     gate = folder / "release" / name
     while not gate.exists():
         with contextlib.suppress(asyncio.CancelledError) if name.startswith("stubborn") else contextlib.nullcontext():
@@ -42,7 +52,12 @@ def screen(event: InputEvent) -> InputAction | None:
 
 
 async def forbid(event: ToolCallEvent) -> ToolCallVerdict:
-    return {"block": event["input"].get("name") == "forbidden", "reason": "not allowed"}
+    name = event["input"].get("name")
+    return {"block": name == "forbidden", "reason": "not allowed", "defer": name == "deferred"}
+
+
+async def hide(event: ToolResultEvent) -> str | None:
+    return "hidden" if text_of(event) == "secret" else None
 
 
 async def add_after(reply: str, entry: str, event: BoundaryEvent) -> BoundaryAnswer | None:
@@ -63,7 +78,13 @@ def open_session(config: Json) -> midrun.Session:
         prompts_dir=config["promptsDir"],
         skills_dir=config["skillsDir"],
         session_file=config["sessionFile"],
+        when_waiting=config.get("whenWaiting", "deny"),
     )
+    for settings in config.get("moreTools", []):
+        spelled = {re.sub("[A-Z]", r"_\g<0>", key).lower(): value for key, value in settings.items()}
+        session.add_tool(midrun.tool(functools.partial(work, folder), **spelled))
+    if "moreTools" in config:
+        session.on("tool_result", hide)
     session.register_command("mark", functools.partial(mark, folder))
     session.register_command("nudge", session.steer)
     session.on("input", screen)
@@ -81,7 +102,7 @@ def execute(session: midrun.Session, command: Json) -> object:
         case "prompt":
             return {"disposition": session.submit(text, command.get("streamingBehavior"), **message)}
         case "steer":
-            return {"disposition": session.steer(text, **message)}
+            return {"disposition": session.steer(text, now=command.get("now", False), **message)}
         case "follow_up":
             return {"disposition": session.follow_up(text, **message)}
         case "abort":
@@ -94,6 +115,12 @@ def execute(session: midrun.Session, command: Json) -> object:
             return session.compact(command.get("customInstructions"))
         case "withdraw_queued":
             return {"text": session.withdraw_queued(command["messageId"])}
+        case "resolve_call":
+            return session.resolve_call(command["toolCallId"], **command["answer"])
+        case "stop_call":
+            return session.stop_call(command["toolCallId"])
+        case "get_pending_calls":
+            return {"pendingCalls": session.pending_calls}
         case "get_state":
             return session.state
         case "get_last_assistant_text":
@@ -125,9 +152,11 @@ async def answer(session: midrun.Session, line: bytes) -> None:
         response |= {"id": command.get("id"), "command": command["type"]}
         data = execute(session, command)
         data = await data if isinstance(data, midrun.Pending) else data
+        if isinstance(data, midrun.Outcome):
+            data = {"text": data.text, "stopReason": data.stop_reason, "pendingCalls": data.pending_calls}
         response |= {"success": True} if data is None else {"success": True, "data": data}
     except Exception as error:
-        response |= {"success": False, "error": str(error)}
+        response |= {"success": False, "error": str(error), "code": getattr(error, "code", "invalid_input")}
     write(response)
 
 

@@ -4,12 +4,15 @@ use std::error::Error;
 use std::fs;
 use std::future::ready;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use midrun::protocol::{Operation, Reply};
-use midrun::{BoundaryAnswer, BoundaryEvent, Context, InputAction, Session, Tool, ToolCallVerdict};
+use midrun::{
+    BoundaryAnswer, BoundaryEvent, Content, Context, InputAction, OnSteer, Session, Tool, ToolCallVerdict,
+    ToolResultPatch,
+};
 use serde_json::{Map, Value, json};
 
 type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -19,20 +22,32 @@ struct Work {
     name: String,
 }
 
+/// The name and the settings of one more tool that does what `work` does.
+#[derive(Default, serde::Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Settings {
+    name: String,
+    on_steer: Option<OnSteer>,
+    sequential: bool,
+    needs_approval: bool,
+    external: bool,
+    idempotent: bool,
+}
+
 fn main() -> Fallible<()> {
     let path = std::env::args().nth(1).ok_or("usage: subject-rust CONFIG")?;
     let mut config: Map<String, Value> = serde_json::from_slice(&fs::read(path)?)?;
     let dir: PathBuf = serde_json::from_value(config.remove("dir").unwrap_or_default())?;
+    let more_tools = serde_json::from_value(config.remove("moreTools").unwrap_or(json!([])))?;
     let session = Session::new(serde_json::from_value(config.into())?)?;
-    add_fixtures(&session, dir)?;
+    add_fixtures(&session, dir.clone())?;
+    add_more_tools(&session, &dir, more_tools)?;
     Ok(midrun::rpc::serve(session, execute)?)
 }
 
 fn add_fixtures(session: &Session, dir: PathBuf) -> Fallible<()> {
     let marks = dir.join("marks");
-    session.add_tool(Tool::new("work", "Does a piece of work.", move |Work { name }, call| {
-        work(dir.clone(), name, call)
-    })?)?;
+    session.add_tool(work_tool("work", dir)?)?;
     session.register_command("mark", None, move |text| {
         writeln!(fs::File::options().create(true).append(true).open(&marks)?, "{text}")
     })?;
@@ -47,19 +62,45 @@ fn add_fixtures(session: &Session, dir: PathBuf) -> Fallible<()> {
         })
     })?;
     session.on_tool_call(|event, _| {
-        let block = event.input.get("name").is_some_and(|name| name == "forbidden");
-        ready(Fallible::Ok(ToolCallVerdict { block, reason: Some("not allowed".into()), defer: false }))
+        let is_named = |wanted: &str| event.input.get("name").is_some_and(|name| name == wanted);
+        let (block, defer) = (is_named("forbidden"), is_named("deferred"));
+        ready(Fallible::Ok(ToolCallVerdict { block, reason: Some("not allowed".into()), defer }))
     })?;
     session.on_turn_end(|event, _| ready(add_after(event, "unsure", "decide")))?;
     session.on_before_settle(|event, _| ready(add_after(event, "draft", "revise")))?;
     Ok(())
 }
 
+fn add_more_tools(session: &Session, dir: &Path, tools: Vec<Settings>) -> Fallible<()> {
+    if !tools.is_empty() {
+        session.on_tool_result(|event, _| {
+            let content = (event.content == [Content::text("secret")]).then(|| vec![Content::text("hidden")]);
+            ready(Fallible::Ok(ToolResultPatch { content, ..ToolResultPatch::default() }))
+        })?;
+    }
+    for settings in tools {
+        let tool = work_tool(&settings.name, dir.into())?;
+        session.add_tool(match settings {
+            Settings { on_steer: Some(on_steer), .. } => tool.on_steer(on_steer),
+            Settings { sequential: true, .. } => tool.sequential(),
+            Settings { needs_approval: true, .. } => tool.needs_approval(),
+            Settings { idempotent: true, .. } => tool.idempotent(),
+            Settings { external: true, name, .. } => Tool::external(&name, "", tool.spec().parameters.clone())?,
+            _ => tool,
+        })?;
+    }
+    Ok(())
+}
+
+fn work_tool(name: &str, dir: PathBuf) -> midrun::Result<Tool> {
+    Tool::new(name, "Does a piece of work.", move |Work { name }, call| work(dir.clone(), name, call))
+}
+
 async fn work(dir: PathBuf, name: String, call: Context) -> Fallible<String> {
     if name == "noop" {
         return Ok("ok".into());
     }
-    fs::write(dir.join("started").join(&name), "")?;
+    fs::File::options().create(true).append(true).open(dir.join("started").join(&name))?.write_all(b".")?;
     let gate = dir.join("release").join(&name);
     while !gate.exists() {
         tokio::select! {
@@ -100,6 +141,12 @@ fn execute(command: Operation, session: &Session) -> midrun::Result<Reply> {
         Operation::WithdrawQueued { message_id } => {
             session.withdraw_queued(&message_id).map(|input| Reply::now(json!({"text": input.text})))
         }
+        Operation::ResolveCall { tool_call_id, answer } => {
+            let run = session.resolve_call(&tool_call_id, answer);
+            run.disposition().and_then(|_| Reply::after(run.into_future()))
+        }
+        Operation::StopCall { tool_call_id } => Reply::after(session.stop_call(&tool_call_id)?.map(Ok)),
+        Operation::GetPendingCalls {} => Ok(Reply::now(json!({"pendingCalls": session.pending_calls()}))),
         Operation::SetSteeringMode { mode } => session.set_steering_mode(mode).map(Reply::now),
         Operation::SetFollowUpMode { mode } => session.set_follow_up_mode(mode).map(Reply::now),
         Operation::Compact { custom_instructions } => Reply::after(session.compact(custom_instructions)?),
