@@ -55,8 +55,11 @@ static void work(void *data, const midrun_value *arguments, const midrun_call *c
         midrun_call_return(call, midrun_str("ok"));
         return;
     }
-    FILE *gate = open_in_dir("started", name.data, "w");
-    if (gate) fclose(gate);
+    FILE *gate = open_in_dir("started", name.data, "a");
+    if (gate) {
+        fputc('.', gate);
+        fclose(gate);
+    }
     while (!(gate = open_in_dir("release", name.data, "rb"))) {
         if (midrun_call_is_cancelled(call) && !starts_with(name, "stubborn")) return;
         nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
@@ -121,7 +124,14 @@ static void block_forbidden(void *data, const midrun_value *event, const midrun_
     (void)data;
     if (midrun_value_is(event, "/input/name", "forbidden")) {
         midrun_call_return_json(call, MIDRUN_JSON({"block": true, "reason": "not allowed"}));
+    } else if (midrun_value_is(event, "/input/name", "deferred")) {
+        midrun_call_return_json(call, MIDRUN_JSON({"defer": true}));
     }
+}
+
+static void hide_secret(void *data, const midrun_value *event, const midrun_call *call) {
+    (void)data;
+    if (midrun_value_is(event, "/content/0/text", "secret")) midrun_call_return(call, midrun_str("hidden"));
 }
 
 // `data` is the reply to look for and the entry to add.
@@ -136,13 +146,33 @@ static void add_after(void *data, const midrun_value *event, const midrun_call *
     midrun_value_free(answer);
 }
 
+// `settings` has the tool's name, and whatever else sets it apart from `work`.
+static void add_work_tool(midrun_text settings) {
+    midrun_value *tool;
+    must(midrun_value_new(settings, &tool));
+    must(midrun_value_set_text(tool, "/description", midrun_str("Does a piece of work.")));
+    must(midrun_value_set_json(tool, "/parameters", MIDRUN_JSON({
+        "type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]
+    })));
+    bool is_external = midrun_value_bool(tool, "/external");
+    must(midrun_session_add_tool(session, midrun_value_json(tool, ""), is_external ? NULL : start_work, NULL, NULL));
+    midrun_value_free(tool);
+}
+
+static void add_more_tools(const midrun_value *tools) {
+    for (int at = 0;; at++) {
+        char pointer[16];
+        snprintf(pointer, sizeof pointer, "/%d", at);
+        midrun_text settings = midrun_value_json(tools, pointer);
+        if (!settings.data) break;
+        add_work_tool(settings);
+    }
+    must(midrun_session_on(session, "tool_result", hide_secret, NULL, NULL, NULL));
+}
+
 static void add_fixtures(void) {
     static const char *unsure[] = {"unsure", "decide"}, *draft[] = {"draft", "revise"};
-    midrun_text tool = MIDRUN_JSON({
-        "name": "work", "description": "Does a piece of work.",
-        "parameters": {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
-    });
-    must(midrun_session_add_tool(session, tool, start_work, NULL, NULL));
+    add_work_tool(MIDRUN_JSON({"name": "work"}));
     must(midrun_session_register_command(session, "mark", MIDRUN_NONE, mark, NULL, NULL, NULL));
     must(midrun_session_register_command(session, "nudge", MIDRUN_NONE, nudge, NULL, NULL, NULL));
     must(midrun_session_on(session, "input", screen_input, NULL, NULL, NULL));
@@ -272,7 +302,14 @@ static void open_session(const char *path) {
     must(midrun_value_new(json, &config));
     dir = strdup(midrun_value_text(config, "/dir").data);
     must(midrun_value_set_json(config, "/dir", MIDRUN_NONE));
+    midrun_value *more_tools = NULL;
+    midrun_text listed = midrun_value_json(config, "/moreTools");
+    if (listed.data) must(midrun_value_new(listed, &more_tools));
+    must(midrun_value_set_json(config, "/moreTools", MIDRUN_NONE));
     must(midrun_session_new(midrun_value_json(config, ""), &session));
+    add_fixtures();
+    if (more_tools) add_more_tools(more_tools);
+    midrun_value_free(more_tools);
     midrun_value_free(config);
     free((char *)json.data);
 }
@@ -283,7 +320,6 @@ int main(int count, char **arguments) {
         return 2;
     }
     open_session(arguments[1]);
-    add_fixtures();
     must(midrun_session_subscribe(session, 0, write_record, NULL, NULL, NULL));
     char *line = NULL;
     size_t room = 0;

@@ -117,8 +117,6 @@ def execute(session: midrun.Session, command: Json) -> object:
             return {"text": session.withdraw_queued(command["messageId"])}
         case "resolve_call":
             return session.resolve_call(command["toolCallId"], **command["answer"])
-        case "stop_call":
-            return session.stop_call(command["toolCallId"])
         case "get_pending_calls":
             return {"pendingCalls": session.pending_calls}
         case "get_state":
@@ -128,6 +126,8 @@ def execute(session: midrun.Session, command: Json) -> object:
             return {"text": replies[-1] if replies else None}
         case "continue":
             _ = session.resume().disposition  # raises a refusal
+        case "stop_call":
+            session.stop_call(command["toolCallId"])
         case "edit_queued":
             session.edit_queued(command["messageId"], text)
         case "move_queued":

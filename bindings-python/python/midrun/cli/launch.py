@@ -11,7 +11,7 @@ from prompt_toolkit.input import create_input
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from .. import OptionsError, Session, __version__
+from .. import OptionsError, Session, Supervisor, __version__
 from . import demo
 from .approvals import ask_before
 from .client import Client
@@ -37,26 +37,32 @@ def launch(arguments: Namespace) -> None:
     files = [(path, load_tools(path)) for path in arguments.tools]
     tools = [tool for _, file in files for tool in file.tools]
     options: SessionOptions = {"system_prompt": arguments.system_prompt, "session_file": arguments.session}
+    supervisor = None
     for path, file in files:
-        if file.supervisor and options.setdefault("supervisor", file.supervisor) is not file.supervisor:
+        if supervisor and file.supervisor not in (None, supervisor):
             raise FileError(path, "another file has a `supervisor` already")
+        supervisor = supervisor or file.supervisor
     if arguments.mcp:
         options["mcp_servers"] = read_mcp_servers(arguments.mcp)
     if not (arguments.demo or arguments.model or os.environ.get("MIDRUN_MODEL")):
         raise OptionsError("no model: pass --model provider/id, set MIDRUN_MODEL, or try --demo", "invalid_options")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise NoTerminalError("the input and the output must be a terminal; programs can use midrun-rpc")
-    asyncio.run(_converse(arguments, keymap, tools, options))
+    asyncio.run(_converse(arguments, keymap, tools, supervisor, options))
 
 
 async def _converse(
-    arguments: Namespace, keymap: Keymap, tools: list[Callable[..., object]], options: SessionOptions
+    arguments: Namespace,
+    keymap: Keymap,
+    tools: list[Callable[..., object]],
+    supervisor: Supervisor | None,
+    options: SessionOptions,
 ) -> None:
     model = read_model(arguments.model) if arguments.model else None
     if arguments.demo:
         model, tools, options["compaction"] = demo.MODEL, [*demo.TOOLS, *tools], demo.COMPACTION
     try:
-        session = Session(model, tools=tools, **options)
+        session = Session(model, tools=tools, supervisor=supervisor, **options)
     except OptionsError as error:
         if error.message.startswith("mcp_servers"):
             raise FileError(arguments.mcp, error.message.replace("mcp_servers", "mcpServers", 1)) from error
@@ -78,5 +84,5 @@ async def _converse(
         for warning in keymap.warnings:
             client.transcript.say(warning, "class:warning")
         await client.run()
-        if supervisor := options.get("supervisor"):
+        if supervisor:
             await supervisor.close()
