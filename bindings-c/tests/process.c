@@ -18,13 +18,13 @@ TEST(bad_options_name_their_cause) {
     FAILS(MIDRUN_INVALID_OPTIONS, "MIDRUN_MODEL", midrun_session_new(NONE, &session));
     FAILS(MIDRUN_INVALID_OPTIONS, "colour", midrun_session_new(JSON({"colour": 1}), &session));
     FAILS(MIDRUN_UNKNOWN_PROVIDER, "nobody", midrun_session_new(JSON({"model": "nobody/some"}), &session));
-    FAILS(MIDRUN_MISSING_KEY, "OPENAI_API_KEY", midrun_session_new(JSON({"model": "openai/gpt-5"}), &session));
+    FAILS(MIDRUN_MISSING_KEY, "OPENAI_API_KEY", midrun_session_new(JSON({"model": "openai/gpt-6.2-sol"}), &session));
     EQUAL(midrun_error_code(), "missing_key");
     CHECK(!session);
 }
 
 // Gives a listening socket on loopback, and points `session` at it.
-static int serve_session(void) {
+static int serve_session_with(const midrun_attachment *functions, size_t count) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
     int server = socket(AF_INET, SOCK_STREAM, 0);
@@ -34,8 +34,26 @@ static int serve_session(void) {
     snprintf(options, sizeof options, JSON({
         "model": {"api": "openai-completions", "baseUrl": "%s:%d", "id": "mock"}, "retry": {"maxRetries": 0}
     }).data, "http://127.0.0.1", ntohs(address.sin_port));
-    session = open_session(STR(options));
+    OK(midrun_session_new_with(STR(options), NULL, functions, count, &session));
     return server;
+}
+
+static int serve_session(void) { return serve_session_with(NULL, 0); }
+
+TEST(a_key_and_headers_come_from_functions) {
+    midrun_attachment functions[] = {{"/model/apiKey", answer_with, "\"tenant-key\"", NULL},
+                                     {"/model/headers", answer_with, "{\"x-tenant\": \"a\"}", NULL}};
+    const char echo[] = "HTTP/1.1 401 No\r\nContent-Length: 14\r\n\r\nnot tenant-key";
+    int server = serve_session_with(functions, 2);
+    midrun_future *run = start(session, "Go");
+    int client = accept(server, NULL, NULL);
+    char request[4096] = {0};
+    CHECK(read(client, request, sizeof request - 1) > 0 && write(client, echo, strlen(echo)) > 0);
+    CONTAINS(request, "authorization: Bearer tenant-key");
+    CONTAINS(request, "x-tenant: a");
+    ENDS(run, MIDRUN_AUTHENTICATION, NULL, NULL);
+    CONTAINS(midrun_error_message(), "not [redacted]");
+    midrun_session_free(session);
 }
 
 TEST(a_refused_connection_names_its_cause) {

@@ -2,11 +2,14 @@
 
 /** @import * as api from "../index.js" */
 /** @import { Lend } from "./handle.js" */
-const { Bridge } = require("./bridge.js");
+const { Bridge, ROOT } = require("./bridge.js");
 const { checkFunction, readOptions } = require("./checks.js");
 const { MidrunError } = require("./errors.js");
 const { Handle, handles } = require("./handle.js");
 const { isPlain } = require("./json.js");
+
+/** @returns {api.KnownModel[]} */
+const models = () => new Handle(new Bridge(), ROOT).call({ type: "models" });
 
 /** @implements {api.ScriptedModel} */
 class ScriptedModel {
@@ -70,4 +73,4 @@ function describeCustom(model, lend) {
   return { ...(isPlain(model) && model), stream: undefined, id, provider, contextWindow, maxTokens, cost, callback };
 }
 
-module.exports = { describeModel, ScriptedModel };
+module.exports = { describeModel, models, ScriptedModel };

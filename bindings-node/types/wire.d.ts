@@ -499,6 +499,25 @@ export type InputEvent = {
   documents?: Content[] | undefined;
 };
 
+/** What a model can read. */
+export type InputKind = "text" | "image" | "document";
+
+/** A model that midrun knows by name. */
+export type KnownModel = {
+  /** `provider/id`, as the option `model` takes it. */
+  name: string;
+  provider: string;
+  id: string;
+  contextWindow: number;
+  /** The most tokens of one reply. */
+  maxTokens: number;
+  /** Absent if it is unknown. A very long prompt may cost more. */
+  cost?: Prices | null | undefined;
+  /** Any other level becomes the nearest of these. */
+  thinkingLevels: ThinkingLevel[];
+  input: InputKind[];
+};
+
 export type Limits = {
   /** One message, with its images and documents. */
   messageBytes?: number | undefined;
@@ -824,9 +843,9 @@ export type Prices = {
   input: number;
   output: number;
   /** By default, the price of input. */
-  cacheRead?: number | null | undefined;
+  cacheRead: number | null;
   /** By default, the price of input. */
-  cacheWrite?: number | null | undefined;
+  cacheWrite: number | null;
 };
 
 /** How long the provider is asked to keep the prompt: not at all, five minutes, or an hour. */

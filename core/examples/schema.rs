@@ -1,7 +1,7 @@
 //! Prints the JSON Schema of everything that crosses a language boundary. The hosts' types are generated from it.
 
 use midrun::bridge::ModelDelta;
-use midrun::model::{Request, Script};
+use midrun::model::{KnownModel, Request, Script};
 use midrun::protocol::{Operation, Response};
 use midrun::*;
 use schemars::generate::SchemaSettings;
@@ -56,6 +56,7 @@ fn main() {
             SessionStats,
             StoredSession,
             CommandInfo,
+            KnownModel,
             Request,
             InputEvent,
             BeforeRequestEvent,

@@ -1,4 +1,4 @@
-"""The models that live in the program: a script, or a function."""
+"""The catalogue, and the models that live in the program: a script, or a function."""
 
 from __future__ import annotations
 
@@ -14,10 +14,16 @@ from ._spelling import camel_keys, to_core
 from ._values import encode
 
 if TYPE_CHECKING:
-    from .types import ModelDelta, ModelRequest, Prices, ScriptedReply
+    from .types import KnownModel, ModelDelta, ModelRequest, Prices, ScriptedReply
 
 Deltas: TypeAlias = "Iterable[str | ModelDelta] | AsyncIterable[str | ModelDelta]"
 Stream: TypeAlias = Callable[["ModelRequest"], "Deltas | Awaitable[Deltas]"]
+
+
+def models() -> list[KnownModel]:
+    """The models whose names bring a context window, prices and thinking levels."""
+    known: list[KnownModel] = Channel().call(ROOT, {"type": "models"})["value"]
+    return known
 
 
 class ScriptedModel:

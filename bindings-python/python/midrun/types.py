@@ -260,9 +260,9 @@ class Prices(TypedDict):
 
     input: float
     output: float
-    cache_read: NotRequired[float | None]
+    cache_read: float | None
     """By default, the price of input."""
-    cache_write: NotRequired[float | None]
+    cache_write: float | None
     """By default, the price of input."""
 
 
@@ -1425,6 +1425,26 @@ class InputEvent(TypedDict):
     text: str
     images: list[Content]
     documents: NotRequired[list[Content]]
+
+
+InputKind: TypeAlias = Literal["text", "image", "document"]
+
+
+class KnownModel(TypedDict):
+    """A model that midrun knows by name."""
+
+    name: str
+    """`provider/id`, as the option `model` takes it."""
+    provider: str
+    id: str
+    contextWindow: int
+    maxTokens: int
+    """The most tokens of one reply."""
+    cost: NotRequired[Prices | None]
+    """Absent if it is unknown. A very long prompt may cost more."""
+    thinkingLevels: list[ThinkingLevel]
+    """Any other level becomes the nearest of these."""
+    input: list[InputKind]
 
 
 class Limits(TypedDict):

@@ -40,6 +40,8 @@ pub enum OnRoot {
     OpenScript {
         script: Value,
     },
+    /// → the catalogue.
+    Models {},
     Release {
         target: u64,
     },
@@ -68,6 +70,7 @@ impl Bridge {
                 Object::Supervisor(Supervisor::new(self.supervisor_options(options)?)?)
             }
             OnRoot::OpenScript { script } => Object::Script(ScriptedModel::from_script(read(script)?)),
+            OnRoot::Models {} => return Ok(Reply::now(crate::model::models())),
             OnRoot::Release { target } => {
                 self.objects.release(target);
                 return Ok(Reply::now(()));
