@@ -1,6 +1,6 @@
 import type { Schema, Tool } from "./types/functions.js";
 import type { Outcome } from "./types/session.js";
-import type { Content, ErrorCode, Event } from "./types/wire.js";
+import type { Content, ErrorCode, Event, KnownModel } from "./types/wire.js";
 
 export type * from "./types/functions.js";
 // Names that are exported one by one hide the wire's own, which know nothing of functions and signals.
@@ -26,6 +26,9 @@ export declare class MidrunError extends Error {
   /** The call on a store may have taken effect. Repeat it with this id to find out. */
   readonly requestId?: string | undefined;
 }
+
+/** The models whose names bring a context window, prices and thinking levels. */
+export declare function models(): KnownModel[];
 
 /** The piece of reply text that the event carries, or an empty string. */
 export declare function textDelta(event: Event): string;

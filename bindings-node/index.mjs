@@ -2,6 +2,7 @@ export {
   document,
   image,
   MidrunError,
+  models,
   ScriptedModel,
   Session,
   SessionStore,

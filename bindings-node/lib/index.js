@@ -8,6 +8,7 @@ if (typeof __dirname === "undefined") {
 exports.document = require("./helpers.js").document;
 exports.image = require("./helpers.js").image;
 exports.MidrunError = require("./errors.js").MidrunError;
+exports.models = require("./models.js").models;
 exports.ScriptedModel = require("./models.js").ScriptedModel;
 exports.Session = require("./session.js").Session;
 exports.SessionStore = require("./store.js").SessionStore;

@@ -1,7 +1,7 @@
 const assert = require("node:assert/strict");
 const { once } = require("node:events");
 const { test } = require("node:test");
-const { Session, textDelta } = require("midrun");
+const { models, Session, textDelta } = require("midrun");
 const { deferred, nextEvent, results, textOf } = require("./support.js");
 
 test("a generator calls a tool, streams text and reports usage", async () => {
@@ -77,4 +77,11 @@ test("a generator is held back while a listener is behind, and no delta is lost"
   await session.prompt("go");
   assert.equal(seen, total);
   assert.ok(lead < total / 2, `it was ${lead} deltas ahead`);
+});
+
+test("a name brings what models() lists", async () => {
+  const { provider, id, contextWindow, cost } = models().find(({ name }) => name === "openai/gpt-6.2-sol");
+  const session = new Session({ model: { provider, id, apiKey: "unused" } });
+  assert.deepEqual([session.state.model.contextWindow, cost.output], [contextWindow, 10]);
+  await session.close();
 });

@@ -17,7 +17,7 @@ from ._errors import (
 from ._events import EventStream, text_delta
 from ._handle import SessionHandle
 from ._inputs import ReturnedMessage, WithdrawnText
-from ._models import ModelFunction, ScriptedModel
+from ._models import ModelFunction, ScriptedModel, models
 from ._native import VERSION
 from ._pending import Pending
 from ._results import Outcome
@@ -59,6 +59,7 @@ __all__ = [
     "ToolContext",
     "WithdrawnText",
     "WouldDeadlockError",
+    "models",
     "text_delta",
     "tool",
     "types",
