@@ -110,6 +110,7 @@ async def test_a_snapshot_joins_in_mid_reply():
         seen = asyncio.Queue()
         session.subscribe(seen.put_nowait, snapshot=True)
         snapshot = await seen.get()
+        assert (await anext(session.events(snapshot=True)))["type"] == "snapshot"
     assert (snapshot["type"], snapshot["partial"]["role"], snapshot["isStreaming"]) == ("snapshot", "assistant", True)
 
 

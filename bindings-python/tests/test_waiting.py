@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import threading
 from dataclasses import dataclass
 
 import midrun
@@ -119,3 +120,18 @@ def test_when_waiting_says_what_a_new_message_does(when_waiting, left):
     session.submit("never mind")
     session.settled().wait()
     assert (len(session.pending_calls), len(texts(session.messages, "user"))) == (left, 2 - left)
+
+
+@pytest.mark.parametrize("way", ["steer", "move"])
+async def test_now_refuses_a_waiting_call_and_goes_on_in_its_callers_loop_and_context(way):
+    async def where():
+        return f"{user.get()} on {threading.current_thread().name}"
+
+    session = scripted(call("drop", table="t"), call("where"), "done", tools=[drop, where])
+    waiting_id(session)
+    user.set("ann")
+    session.steer("no", now=way == "steer", message_id="m1")
+    if way == "move":
+        session.move_queued("m1", "now")
+    await session.settled()
+    assert (session.pending_calls, texts(session.messages, "toolResult")[1]) == ([], "ann on MainThread")

@@ -133,14 +133,15 @@ class Session:
 
         With `now` the turn ends at once: a reply is cut, and each running call goes the way of its tool's `on_steer`.
         """
-        return self._queue({"type": "steer", "now": now, **user_input(text, None, **options)})
+        return self._queue({"type": "steer", "now": now, **user_input(text, None, **options)}, may_start=now)
 
     def follow_up(self, text: str = "", **options: Unpack[MessageOptions]) -> types.Disposition:
         """Queues a message for when there is no other work. An idle session holds it for the next run."""
         return self._queue({"type": "follow_up", **user_input(text, None, **options)})
 
-    def _queue(self, operation: types.Operation) -> types.Disposition:
-        disposition: types.Disposition = self._core.ask(operation, starts_work=True)["disposition"]
+    def _queue(self, operation: types.Operation, *, may_start: bool = False) -> types.Disposition:
+        queued = self._core.start(operation)["value"] if may_start else self._core.ask(operation, starts_work=True)
+        disposition: types.Disposition = queued["disposition"]
         return disposition
 
     def clear_queue(self) -> types.Cleared:
@@ -183,7 +184,9 @@ class Session:
     ) -> None:
         """Without an index, the message goes last. "now" hurries it, as `steer` with `now` does."""
         name = cast("types.Destination", queue)
-        self._core.ask({"type": "move_queued", "messageId": message_id, "queue": name, "index": index})
+        # "Now" sets a session going again if it was waiting.
+        send = self._core.start if queue == "now" else self._core.ask
+        send({"type": "move_queued", "messageId": message_id, "queue": name, "index": index})
 
     def withdraw_queued(self, message_id: str) -> WithdrawnText:
         """Takes one message back. It gives the text, which also has the message's `images` and `documents`."""
@@ -293,9 +296,9 @@ class Session:
         """Calls `listener` with every event, on the event loop. With `wait`, the run awaits it before it goes on."""
         return self._subscribe(Listener(listener), type="subscribe", wait=wait, snapshot=snapshot)
 
-    def events(self) -> EventStream:
+    def events(self, *, snapshot: bool = False) -> EventStream:
         """Every event from this call on, for `async for`. It never holds up the run."""
-        return EventStream(Handle(self._core.channel, self._core.call({"type": "events"})), self)
+        return EventStream(Handle(self._core.channel, self._core.call({"type": "events", "snapshot": snapshot})), self)
 
     @overload
     def on(
