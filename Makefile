@@ -17,6 +17,7 @@ VENV := .venv/installed
 NODE_MODULES := node_modules/.package-lock.json
 PI := tests/pi/node_modules/.package-lock.json
 BENCH_PEERS := build/bench-venv/installed
+BENCH_AI_SDK := tests/bench/ai-sdk/node_modules/.package-lock.json
 
 .PHONY: build build-rust demo generate format lint check-platforms test test-tools test-unoptimized test-core test-bindings \
 	test-python test-node test-conformance $(CONFORMANCE) test-programs test-packages test-source-packages test-real \
@@ -124,7 +125,7 @@ dist: build
 	$(PACK)/npm
 	$(PACK)/sources
 
-bench: build $(PI) $(BENCH_PEERS)
+bench: build $(PI) $(BENCH_PEERS) $(BENCH_AI_SDK)
 	$(BIN)/python tests/bench/run.py $(BENCH_FLAGS)
 
 stress: export MIDRUN_STRESS := 1
@@ -156,5 +157,5 @@ $(BENCH_PEERS): tests/bench/requirements.txt
 $(NODE_MODULES): package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund
 
-$(PI): tests/pi/package-lock.json
-	cd tests/pi && npm ci --no-audit --no-fund
+$(PI) $(BENCH_AI_SDK): %/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --no-audit --no-fund

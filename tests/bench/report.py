@@ -5,6 +5,9 @@ import math
 TURN, BURST, PACED = "A tool turn, in a run of 100", "A delta, in a burst", "A delta, 1 ms apart"
 FIRST, MEMORY = "Import and first tool turn", "Resident memory"
 IN_PROCESS = [
+    ("A request", "request_us", "µs"),
+    ("A turn of a long run", "long_us", "µs"),
+    ("A delta, among 200 replies", "crowd_us", "µs"),
     (TURN, "turns_us", "µs"),
     (BURST, "burst_us", "µs"),
     (PACED, "paced_us", "µs"),
@@ -19,21 +22,30 @@ OVER_RPC = [
     (MEMORY, "idle_rss_mib", "MiB"),
     ("Abort, until answered", "abort_wall_us", "µs"),
 ]
-# Each face of midrun: its figures, its peers, its kinds of work, and the ratio that each aims at.
+# Each face of midrun: its figures, its peers, and its kinds of work.
 FACES = {
-    "Python": ("midrun-python", ["Pydantic AI", "OpenAI Agents"], IN_PROCESS, [20, 10, 3, 6, 2]),
-    "Node": ("midrun-node", ["pi-agent-core"], IN_PROCESS, [15, 5, 3, 10, 1.5]),
-    "Rust, over RPC": ("midrun-rust", ["Pi"], OVER_RPC, [30, 50, 20, 100, 10, 10]),
+    "Python": ("midrun-python", ["Pydantic AI", "OpenAI Agents", "Agno"], IN_PROCESS),
+    "Node": ("midrun-node", ["pi-agent-core", "AI SDK"], IN_PROCESS),
+    "Rust, over RPC": ("midrun-rust", ["Pi"], OVER_RPC),
 }
 SCALE = [
     ("10,000 idle sessions: memory of each", "{idle_kib:.1f} KiB"),
     ("10,000 idle sessions: added threads, descriptors", "{idle_threads}, {idle_descriptors}"),
     ("1,000 sessions streaming and steered: faults, CPU", "{streaming_faults}, {streaming_cpu_s:.1f} s"),
     ("Memory after 20,000 and 100,000 closed sessions", "{churn_early_mib:.0f} → {churn_late_mib:.0f} MiB"),
+    ("Memory at turns 2,000 and 10,000 of a run", "{marathon_mib[0]:.0f} → {marathon_mib[1]:.0f} MiB"),
     ("A queue operation at 100 and 1,000 messages", "{queue_us[0]:.0f} → {queue_us[1]:.0f} µs"),
     ("The same, with a listener", "{watched_queue_us[0]:.0f} → {watched_queue_us[1]:.0f} µs"),
     ("A message of 3 and 30 MiB", "{message_ms[0]:.0f} → {message_ms[1]:.0f} ms"),
     ("A reply of 20,000 and 200,000 deltas", "{reply_ms[0]:.0f} → {reply_ms[1]:.0f} ms"),
+    *(
+        (f"{job} of 30 MiB: wall time, longest stall of another session", f"{{{key}[0]:.0f}} ms, {{{key}[1]:.0f}} ms")
+        for job, key in [
+            ("A message", "message_stall_ms"),
+            ("Compacting a history", "compaction_stall_ms"),
+            ("Opening a file", "file_stall_ms"),
+        ]
+    ),
     (
         "Opening a session file: size, wall time, peak memory",
         "{file_mib:.0f} MiB, {open_s:.2f} s, {open_peak_mib:.0f} MiB",
@@ -44,10 +56,10 @@ SCALE = [
 
 def comparisons(medians):
     """Each kind of work, against whichever peer did it best."""
-    for face, (ours, peers, kinds, targets) in FACES.items():
-        for (work, key, unit), target in zip(kinds, targets, strict=True):
+    for face, (ours, peers, kinds) in FACES.items():
+        for work, key, unit in kinds:
             theirs, peer = min((medians[peer][key], peer) for peer in peers)
-            yield face, work, unit, medians[ours][key], peer, theirs, target
+            yield face, work, unit, medians[ours][key], peer, theirs
 
 
 def number(value):
@@ -66,11 +78,19 @@ def peer_table(medians):
             f"{number(ours)} {unit}",
             f"{number(theirs)} {unit} ({peer})",
             f"{number(theirs / ours)}x",
-            f"{target}x" + (", missed" if theirs / ours < target else ""),
         ]
-        for face, work, unit, ours, peer, theirs, target in comparisons(medians)
+        for face, work, unit, ours, peer, theirs in comparisons(medians)
     ]
-    return table(["From", "Work", "midrun", "Best peer", "Ratio", "Aim"], rows)
+    return table(["From", "Work", "midrun", "Best peer", "Ratio"], rows)
+
+
+def correction_table(medians):
+    rows = [
+        [name, f"{number(figures['correction_us'])} µs", f"{number(figures['gap_us'])} µs"]
+        for name, figures in medians.items()
+        if "correction_us" in figures
+    ]
+    return table(["Library", "From a correction to its request", "From a call to the next request"], rows)
 
 
 def scale_table(hosts):
@@ -90,11 +110,11 @@ def chart(medians):
     left, decade, pitch = 240, 165, 22
     colours = dict(zip(FACES, ["#3572a5", "#3c873a", "#b7410e"], strict=True))
     shapes, y, last_face = [], 40, None
-    for face, work, _, ours, _, theirs, _ in comparisons(medians):
+    for face, work, _, ours, _, theirs in comparisons(medians):
         if face != last_face:
             y += 10
             shapes.append(
-                f'<text x="10" y="{y + 14}" font-weight="bold">{face}, against {" or ".join(FACES[face][1])}</text>'
+                f'<text x="10" y="{y + 14}" font-weight="bold">{face}, against {", ".join(FACES[face][1])}</text>'
             )
             y, last_face = y + pitch, face
         width = max(1, decade * math.log10(theirs / ours))

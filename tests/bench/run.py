@@ -1,6 +1,7 @@
 """Measures midrun beside its peers, then at scale and in each format, and prints the tables of docs/performance.md."""
 
 import argparse
+import contextlib
 import json
 import os
 import resource
@@ -9,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from report import chart, peer_table, scale_table
+from report import chart, correction_table, peer_table, scale_table
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -21,9 +22,13 @@ LIBRARIES = {
     "midrun-python": [PYTHON, HERE / "python/measure.py", "midrun"],
     "Pydantic AI": [PEER_PYTHON, HERE / "python/measure.py", "pydantic_ai"],
     "OpenAI Agents": [PEER_PYTHON, HERE / "python/measure.py", "openai_agents"],
+    "Agno": [PEER_PYTHON, HERE / "python/measure.py", "agno"],
     "midrun-node": [NODE, HERE / "node/measure.js", "midrun"],
     "pi-agent-core": [NODE, HERE / "node/measure.js", "pi"],
+    "AI SDK": [NODE, HERE / "node/measure.js", "ai-sdk"],
 }
+JOBS = ["turns", "burst", "paced", "request", "long", "crowd"]
+STEERABLE = {"midrun-python", "Pydantic AI", "midrun-node", "pi-agent-core"}
 SUBJECTS = {"midrun-rust": "tests/conformance/subject rust", "Pi": "tests/conformance/pi/subject"}
 PI_CLI = (PI / ".bin/pi").resolve()
 
@@ -31,6 +36,13 @@ PI_CLI = (PI / ".bin/pi").resolve()
 def figures(*command):
     environment = os.environ | {"PI_NODE": str(NODE), "PI_CLI": str(PI_CLI)}
     return json.loads(subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+
+
+@contextlib.contextmanager
+def serving(*command):
+    """A model server prints its URL, and ends with its standard input."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        yield server.stdout.readline().strip()
 
 
 def against_peers(url, rounds):
@@ -41,7 +53,8 @@ def against_peers(url, rounds):
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
         for name, command in LIBRARIES.items():
-            samples[name].append(figures(*command, url, "first") | figures(*command, url, "steady"))
+            jobs = [*JOBS, "correction"] if name in STEERABLE else JOBS
+            samples[name].append(figures(*command, url, "first") | figures(*command, url, *jobs))
         for name, subject in SUBJECTS.items():
             samples[name].append(figures(*KIT, "bench", subject, "--rounds", "1"))
     return {
@@ -50,9 +63,9 @@ def against_peers(url, rounds):
 
 
 def at_scale(url):
-    jobs = ["idle", "streaming", "churn", "growth"]
+    jobs = ["idle", "streaming", "churn", "growth", "isolation"]
     hosts = {
-        "Python": ([PYTHON, HERE / "python/scale.py"], [*jobs, "file"]),
+        "Python": ([PYTHON, HERE / "python/scale.py"], [*jobs, "marathon", "file"]),
         "Node": ([NODE, "--expose-gc", HERE / "node/scale.js"], jobs),
     }
     return {
@@ -63,18 +76,17 @@ def at_scale(url):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=["peers", "scale", "formats"])
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
     arguments = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # 1,000 streams at once
 
-    with subprocess.Popen([*KIT, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        url = server.stdout.readline().strip()
+    with serving(NODE, HERE / "model-server.js") as url:
         if arguments.only in (None, "peers"):
             medians = against_peers(url, arguments.rounds)
-            print(peer_table(medians), end="\n\n", flush=True)
+            print(peer_table(medians), correction_table(medians), sep="\n\n", end="\n\n", flush=True)
             if arguments.chart:
                 arguments.chart.write_text(chart(medians))
         if arguments.only in (None, "scale"):

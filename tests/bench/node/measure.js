@@ -1,50 +1,84 @@
-// Measures one Node library against the kit's server:  measure.js <midrun|pi> URL <first|steady>
-const ADAPTERS = { midrun: () => require("./with-midrun.js"), pi: () => import("../../pi/bench-adapter.mjs") };
-const seen = { deltas: 0, calls: 0 };
+// Measures one Node library against the benchmarks' server:  measure.js <midrun|pi|ai-sdk> URL JOB...
+const { history, onDelta, onSlowStart, plainTool, seen, typedTools } = require("./workload.js");
 
-const work = {
-  name: "work",
-  description: "Does a piece of work.",
-  parameters: { type: "object", properties: { name: { type: "string" } }, required: ["name"] },
-  async run({ name }) {
-    if (name === "noop") seen.calls += 1;
-    return "ok";
-  },
+const ADAPTERS = {
+  midrun: () => require("./with-midrun.js"),
+  pi: () => import("../../pi/bench-adapter.mjs"),
+  "ai-sdk": () => import("../ai-sdk/adapter.mjs"),
 };
-
-function onDelta(text) {
-  if (text === "tok ") seen.deltas += 1;
-}
+let adapter;
+let run;
 
 function cpuMicroseconds() {
   const { user, system } = process.cpuUsage();
   return user + system;
 }
 
-/** Runs one job in a new conversation, and checks that all of its work was done. */
-async function microsecondsEach(run, job, count) {
+/** Runs the prompt in new conversations, and checks that all the work was done. */
+async function microseconds(prompt, { times = 1, earlier = [], deltas = 0, calls = 0, together = false }) {
   Object.assign(seen, { deltas: 0, calls: 0 });
-  const began = cpuMicroseconds();
-  const text = await run(`${job} ${count}`);
+  const [messages, texts, began] = [adapter.toHistory?.(earlier) ?? earlier, [], cpuMicroseconds()];
+  if (together) texts.push(...(await Promise.all(Array.from({ length: times }, () => run(prompt, messages)))));
+  while (texts.length < times) texts.push(await run(prompt, messages));
   const spent = cpuMicroseconds() - began;
-  const [expected, deltas, calls] = job === "turns" ? ["done", 0, count] : ["tok ".repeat(count), count, 0];
-  if (text !== expected || seen.deltas !== deltas || seen.calls !== calls) throw new Error(`${job} was not all done`);
-  return spent / count;
+  const isWhole = texts.every((text) => text === ("tok ".repeat(deltas) || "done"));
+  if (!isWhole || seen.deltas !== deltas * times || seen.calls !== calls * times)
+    throw new Error(`${prompt} was not all done`);
+  return spent / times;
 }
 
-async function main(library, url, mode) {
-  const run = (await ADAPTERS[library]()).connect(url, work, onDelta);
-  if (mode === "first") {
-    await microsecondsEach(run, "turns", 1);
+const JOBS = {
+  async first() {
+    await microseconds("first 1", { calls: 1 });
     return { first_ms: cpuMicroseconds() / 1e3, rss_mib: process.memoryUsage.rss() / 2 ** 20 };
-  }
-  await microsecondsEach(run, "turns", 20);
-  await microsecondsEach(run, "burst", 2000);
-  return {
-    turns_us: await microsecondsEach(run, "turns", 100),
-    burst_us: await microsecondsEach(run, "burst", 20_000),
-    paced_us: await microsecondsEach(run, "paced", 1000),
-  };
+  },
+  async request(times = 100) {
+    return {
+      request_us: await microseconds("request 200", { times, earlier: history(40, 500), deltas: 200, calls: 1 }),
+    };
+  },
+  async long(calls = 30) {
+    return { long_us: (await microseconds(`long ${calls}`, { times: 3, earlier: history(100, 2048), calls })) / calls };
+  },
+  async crowd(deltas = 100) {
+    return { crowd_us: (await microseconds(`crowd ${deltas}`, { times: 200, deltas, together: true })) / deltas };
+  },
+  async turns(calls = 100) {
+    return { turns_us: (await microseconds(`turns ${calls}`, { calls })) / calls };
+  },
+  async burst(deltas = 20_000) {
+    return { burst_us: (await microseconds(`burst ${deltas}`, { deltas })) / deltas };
+  },
+  async paced(deltas = 1000) {
+    return { paced_us: (await microseconds(`paced ${deltas}`, { deltas })) / deltas };
+  },
+  /** From a correction, sent while a tool runs that ignores it, until its request has reached the server. */
+  async correction() {
+    const waits = [];
+    while (waits.length < 5) {
+      let sent;
+      const send = (steer) => {
+        sent = Number(process.hrtime.bigint()) / 1e3;
+        steer("correction 1");
+      };
+      const arrived = await adapter.correct(run, "slow 1", (steer) =>
+        onSlowStart.push(() => setTimeout(send, 20, steer)),
+      );
+      waits.push(Number(arrived) - sent);
+    }
+    await run("turns 50", []);
+    return { correction_us: waits.sort((a, b) => a - b)[2], gap_us: Number(await run("gap 1", [])) };
+  },
+};
+
+async function main(library, url, ...jobs) {
+  adapter = await ADAPTERS[library]();
+  run = adapter.connect(url, jobs[0] === "first" ? [plainTool] : typedTools(), onDelta);
+  if (jobs[0] !== "first")
+    for (const warm of [() => JOBS.turns(20), () => JOBS.burst(2000), () => JOBS.request(5)]) await warm();
+  const figures = {};
+  for (const job of jobs) Object.assign(figures, await JOBS[job]());
+  return figures;
 }
 
 main(...process.argv.slice(2)).then((figures) => console.log(JSON.stringify(figures)));

@@ -1,12 +1,14 @@
 // How midrun's costs grow, from Node:  node --expose-gc scale.js URL JOB
 const fs = require("node:fs");
-const { setImmediate: nextTurn } = require("node:timers/promises");
+const os = require("node:os");
+const path = require("node:path");
+const { setImmediate: nextTurn, setTimeout: sleep } = require("node:timers/promises");
 const { ScriptedModel, Session, textDelta } = require("midrun");
+const { history, LARGE, typedTools } = require("./workload.js");
 
 const [baseUrl, job] = process.argv.slice(2);
 const model = { api: "openai-completions", baseUrl, id: "scripted", apiKey: "key" };
-const parameters = { type: "object", properties: { name: { type: "string" } }, required: ["name"] };
-const tools = [{ name: "work", description: "Does a piece of work.", parameters, execute: () => "ok" }];
+const tools = typedTools();
 
 const status = (field) => Number.parseInt(fs.readFileSync("/proc/self/status", "utf8").split(`${field}:`)[1], 10);
 const cpuMs = () => (process.cpuUsage().user + process.cpuUsage().system) / 1e3;
@@ -90,4 +92,33 @@ async function growth() {
   };
 }
 
-({ idle, streaming, churn, growth })[job]().then((figures) => console.log(JSON.stringify(figures)));
+/** How long each heavy job takes, and the longest that another session's deltas, 1 ms apart, stall meanwhile. */
+async function isolation() {
+  const heard = [];
+  const bystander = openSession((event) => textDelta(event) && heard.push(performance.now()));
+  bystander.submit("paced 1000000");
+  async function stall(job) {
+    heard.length = 0;
+    while (heard.length < 50) await sleep(10);
+    const began = performance.now();
+    await job();
+    const ended = performance.now();
+    while (heard.at(-1) < ended) await sleep(10);
+    return [
+      ended - began,
+      Math.max(...heard.map((late, at) => (late > began && heard[at - 1] < ended ? late - heard[at - 1] : 0))),
+    ];
+  }
+  const text = Buffer.from(LARGE.repeat((30 * 2 ** 20) / Buffer.byteLength(LARGE))).toString();
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), "midrun-"));
+  const sessionFile = path.join(folder, "session.jsonl");
+  const long = openSession(undefined, { model, messages: history(15_000, 2048), sessionFile });
+  const figures = { message_stall_ms: await stall(() => openSession().prompt(text)) };
+  figures.compaction_stall_ms = await stall(() => long.compact());
+  await long.close();
+  await bystander.abort();
+  fs.rmSync(folder, { recursive: true });
+  return figures;
+}
+
+({ idle, streaming, churn, growth, isolation })[job]().then((figures) => console.log(JSON.stringify(figures)));

@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import itertools
 import json
 import os
 import sys
@@ -10,14 +11,11 @@ import time
 from pathlib import Path
 
 import midrun
+from workload import LARGE, history, typed_tools
 
 URL, JOB = sys.argv[1:]
 MODEL = {"api": "openai-completions", "base_url": URL, "id": "scripted", "api_key": "key"}
-
-
-async def work(name: str) -> str:
-    """Does a piece of work."""
-    return "ok"
+TOOLS = typed_tools()
 
 
 def status(field):
@@ -25,7 +23,7 @@ def status(field):
 
 
 def open_session(listener=lambda event: None, **options):
-    session = midrun.Session(model=MODEL, tools=[work], **options)
+    session = midrun.Session(model=MODEL, tools=TOOLS, **options)
     session.subscribe(listener)
     return session
 
@@ -64,7 +62,7 @@ async def churn():
     resident = []
     for count in (20_000, 80_000):
         for _ in range(count):
-            async with midrun.Session(model=midrun.ScriptedModel(["hello"]), tools=[work]) as session:
+            async with midrun.Session(model=midrun.ScriptedModel(["hello"]), tools=TOOLS) as session:
                 session.subscribe(lambda event: None)
                 await session.prompt("hello")
         resident.append(status("VmRSS") / 1024)
@@ -96,6 +94,59 @@ async def growth():
         "message_ms": [await prompt("x" * mib * 2**20) for mib in (3, 30)],
         "reply_ms": [await prompt(f"burst {deltas}") for deltas in (20_000, 200_000)],
     }
+
+
+async def marathon():
+    """One run of 10,000 turns, which is compacted as it goes."""
+    turns, resident = 0, []
+
+    async def model(request):
+        nonlocal turns
+        turns += bool(request["tools"])
+        if request["tools"] and turns in (2000, 10_000):
+            resident.append(status("VmRSS") / 1024)
+        if not request["tools"] or turns == 10_000:
+            yield "done"
+        else:
+            yield {"type": "toolCall", "name": "lookup_0", "arguments": {"name": "large", "filter": {"tags": []}}}
+
+    session = midrun.Session(model=midrun.ModelFunction(model, id="own", context_window=32_000), tools=TOOLS)
+    session.subscribe(lambda event: None)
+    assert (await session.prompt("go")).text == "done"
+    return {"marathon_mib": resident}
+
+
+async def isolation():
+    """How long each heavy job takes, and the longest that another session's deltas, 1 ms apart, stall meanwhile."""
+    heard = []
+    bystander = open_session(lambda event: midrun.text_delta(event) and heard.append(time.perf_counter()))
+    bystander.submit("paced 1000000")
+
+    async def stall(job):
+        heard.clear()
+        while len(heard) < 50:
+            await asyncio.sleep(0.01)
+        began = time.perf_counter()
+        await job()
+        ended = time.perf_counter()
+        while heard[-1] < ended:
+            await asyncio.sleep(0.01)
+        gaps = [late - early for early, late in itertools.pairwise(heard) if late > began and early < ended]
+        return [(ended - began) * 1e3, max(gaps) * 1e3]
+
+    text = LARGE * (30 * 2**20 // len(LARGE.encode()))
+    messages = [{"role": role, "content": text} for role, text in history(15_000, 2048)]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "session.jsonl")
+        long = open_session(messages=messages, session_file=path)
+        figures = {"message_stall_ms": await stall(lambda: open_session().prompt(text))}
+        figures["compaction_stall_ms"] = await stall(long.compact)
+        await long.close()
+        figures["file_stall_ms"] = await stall(
+            lambda: asyncio.to_thread(midrun.Session, model=MODEL, session_file=path)
+        )
+    await bystander.abort()
+    return figures
 
 
 async def file():
