@@ -169,6 +169,7 @@ impl Machine {
         self.compacting = false;
         if result.is_ok() {
             self.view.reset();
+            self.trim_log();
         }
         self.pause.tokens_added = self.ledger.tokens_added;
         if reason == CompactionReason::Threshold {

@@ -9,12 +9,20 @@ use super::{Machine, Signal};
 use crate::store::Ending;
 use crate::vocabulary::{
     Disposition, Error, ErrorCode, Message, Outcome, OutcomeStop, PendingCall, Result, StopReason, TotalUsage, Usage,
+    size,
 };
+
+/// How much of what compactions have replaced an activity keeps for its outcome and for `agent_end`.
+const SUMMARIZED_BYTES: usize = 2 << 20;
+/// What a message takes in memory beyond its content.
+const MESSAGE_BYTES: usize = 600;
 
 pub(crate) enum Logged {
     Message(Arc<Message>),
     Spent(Usage),
     SpentByChild(Usage),
+    /// Stands for replies and results that were summarized long ago.
+    Forgotten(Box<TotalUsage>),
     /// One prompt has its answer, and what follows is the next one's.
     Ended(Box<Ending>),
 }
@@ -45,6 +53,7 @@ impl Logged {
             Self::Message(message) => TotalUsage { own: message.usage(), ..none },
             Self::Spent(own) => TotalUsage { own: *own, ..none },
             Self::SpentByChild(children) => TotalUsage { children: *children, ..none },
+            Self::Forgotten(usage) => **usage,
             Self::Ended(_) => none,
         }
     }
@@ -79,8 +88,7 @@ impl Settlement {
                 break;
             }
             outcome.messages.extend(logged.message().cloned());
-            outcome.usage.own += logged.usage().own;
-            outcome.usage.children += logged.usage().children;
+            outcome.usage += logged.usage();
         }
         let reply = outcome.messages.iter().rfind(|message| message.as_assistant().is_some()).cloned();
         conclude(Outcome { delivered: true, ..outcome }, reply, ending.clone())
@@ -88,6 +96,42 @@ impl Settlement {
 }
 
 impl Machine {
+    /// After a compaction: lets go of the oldest of what it replaced, so that a run of any length takes bounded memory.
+    /// The user's messages and each prompt's last reply stay, and so does all usage.
+    pub(super) fn trim_log(&mut self) {
+        let mut in_transcript = self.ledger.transcript.len() - 1;
+        let activity = self.current();
+        let (mut kept, mut bytes, mut has_reply, mut run_start) = (Vec::new(), 0, false, 0);
+        for (at, logged) in std::mem::take(&mut activity.log).into_iter().enumerate().rev() {
+            let stays = match &logged {
+                Logged::Ended(_) => {
+                    has_reply = false;
+                    true
+                }
+                Logged::Message(message) => {
+                    match in_transcript.checked_sub(1) {
+                        Some(left) => in_transcript = left,
+                        None => bytes += MESSAGE_BYTES + size::message_bytes(message),
+                    }
+                    let is_last_reply = message.as_assistant().is_some() && !std::mem::replace(&mut has_reply, true);
+                    bytes <= SUMMARIZED_BYTES || is_last_reply || matches!(**message, Message::User(_))
+                }
+                _ => bytes <= SUMMARIZED_BYTES,
+            };
+            match kept.last_mut() {
+                _ if stays => kept.push(logged),
+                Some(Logged::Forgotten(usage)) => {
+                    **usage += logged.usage();
+                    continue;
+                }
+                _ => kept.push(Logged::Forgotten(Box::new(logged.usage()))),
+            }
+            run_start += usize::from(at < activity.run_start);
+        }
+        kept.reverse();
+        (activity.log, activity.run_start) = (kept, run_start);
+    }
+
     /// The outcome, as the ledger has it, of the message with that id or of the latest prompt.
     pub fn recorded_outcome(&self, id: Option<&str>, disposition: Disposition) -> Result<Outcome> {
         let outcome = Outcome { pending_calls: self.pending_calls(), ..Outcome::undelivered(disposition) };

@@ -80,7 +80,7 @@ fn object_bytes(fields: &Map<String, Value>) -> usize {
     fields.iter().map(|(name, value)| name.len() + 4 + value_bytes(value)).sum()
 }
 
-fn message_bytes(message: &Message) -> usize {
+pub fn message_bytes(message: &Message) -> usize {
     match message {
         Message::Assistant(reply) => reply.content.iter().map(block_bytes).sum(),
         Message::CompactionSummary(summary) => summary.summary.len(),

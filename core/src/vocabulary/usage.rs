@@ -73,6 +73,13 @@ impl Budget {
     }
 }
 
+impl AddAssign for TotalUsage {
+    fn add_assign(&mut self, other: Self) {
+        self.own += other.own;
+        self.children += other.children;
+    }
+}
+
 impl Deref for TotalUsage {
     type Target = Usage;
 

@@ -138,3 +138,18 @@ async fn a_compaction_runs_only_what_was_queued_during_it() {
     rig.session.compact(None).unwrap().await.unwrap();
     assert_eq!((rig.session.state().is_streaming, rig.session.state().pending_message_count), (false, 1));
 }
+
+#[tokio::test]
+async fn a_long_run_lets_go_of_what_it_summarized_and_still_counts_it() {
+    let turns = AtomicU64::new(0);
+    let model = ScriptedModel::from_fn(move |request| match request.tools.is_empty() {
+        true => say("NOTES").usage(0, 0),
+        false if turns.fetch_add(1, Ordering::Relaxed) < 60 => ScriptedReply::call("read", json!({})).usage(0, 1),
+        false => say("done").usage(0, 1),
+    });
+    let read = Tool::with_schema("read", "", json!({}), |_: Value, _| ok("x".repeat(100_000))).unwrap();
+    let session = Session::new(SessionOptions::new(model.with_context_window(200_000)).with_tool(read)).unwrap();
+    let outcome = session.prompt("go").await.unwrap();
+    assert_eq!((&*outcome.messages[0].text(), &*outcome.text, outcome.usage.output), ("go", "done", 61));
+    assert!((40..70).contains(&outcome.messages.len()), "{}", outcome.messages.len());
+}

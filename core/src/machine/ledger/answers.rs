@@ -75,8 +75,7 @@ impl Answers {
     /// Latest first.
     fn open_answers(&self) -> impl Iterator<Item = (&Part, Answer)> {
         self.parts.iter().rev().scan(TotalUsage::default(), |usage, part| {
-            usage.own += part.usage.own;
-            usage.children += part.usage.children;
+            *usage += part.usage;
             let reply = self.reply.clone().filter(|(ordinal, _)| *ordinal >= part.from).map(|(_, reply)| reply);
             let ending = self.ending.clone().unwrap_or_else(|| self.apparent_ending());
             Some((part, Answer { ordinals: part.from..self.count, usage: *usage, reply, ending }))
