@@ -30,6 +30,7 @@ pub fn serve(session: Session, execute: impl Fn(Operation, &Session) -> Result<R
         Box::new(move |event: &Arc<_>, bytes, _: Option<&_>| events.push(Record::Event(Arc::clone(event)), bytes));
     session.add_tap(Tap { push, lane: outbox.clone(), pace: Pace::Remote }, false, Arc::default())?;
     // Commands run on the driver's thread, so that a prompt's response precedes the events of its run.
+    runtime::use_one_thread();
     let served = runtime::spawn(async move {
         let mut signals = Signals::new()?;
         let mut waiting = JoinSet::new();

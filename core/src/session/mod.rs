@@ -164,7 +164,7 @@ impl Session {
             (!state.machine.jobs.is_empty()).then(|| std::mem::replace(&mut state.driver, DriverState::Started(None)));
         drop(state);
         match driver {
-            Some(DriverState::Stopped) => drop(runtime::spawn(driver::drive(self.with_origin(None)))),
+            Some(DriverState::Stopped) => runtime::spawn_run(driver::drive(self.with_origin(None))),
             Some(DriverState::Started(Some(waker))) => waker.wake(),
             _ => {}
         }

@@ -1,24 +1,27 @@
-//! The process's HTTP clients, each built at its first use. All sessions share their connections.
+//! The process's HTTP clients, each built at its first use. The sessions of a thread share their connections.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 use reqwest::{Client, Url, redirect};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
 
+use crate::runtime;
 use crate::vocabulary::{Error, ErrorCode, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
 
-/// Indexed by whether the URL is https, then by whether it is on this machine.
-type Clients = [[OnceCell<Client>; 2]; 2];
+/// By thread, by whether the URL is https, and by whether it is on this machine.
+type Clients = Mutex<BTreeMap<(usize, bool, bool), Client>>;
 
 static EXTRA_ROOTS_FILE: OnceCell<PathBuf> = OnceCell::new();
 
@@ -37,14 +40,14 @@ fn extra_roots() -> Vec<CertificateDer<'static>> {
 }
 
 /// A client that follows no redirect, which could carry custom headers, and so the key, to another host.
-pub(super) fn client_for(url: &Url) -> Result<&'static Client> {
-    static CLIENTS: Clients = [const { [const { OnceCell::new() }; 2] }; 2];
+pub(super) fn client_for(url: &Url) -> Result<Client> {
+    static CLIENTS: Clients = Mutex::new(BTreeMap::new());
     client_among(&CLIENTS, url, redirect::Policy::none)
 }
 
 /// A client that follows the redirects which keep a request's method, body and origin.
-pub(crate) fn redirecting_client_for(url: &Url) -> Result<&'static Client> {
-    static CLIENTS: Clients = [const { [const { OnceCell::new() }; 2] }; 2];
+pub(crate) fn redirecting_client_for(url: &Url) -> Result<Client> {
+    static CLIENTS: Clients = Mutex::new(BTreeMap::new());
     client_among(&CLIENTS, url, || {
         redirect::Policy::custom(|attempt| {
             let (asked, keeps_method) = (attempt.previous(), matches!(attempt.status().as_u16(), 307 | 308));
@@ -54,19 +57,24 @@ pub(crate) fn redirecting_client_for(url: &Url) -> Result<&'static Client> {
     })
 }
 
-fn client_among(clients: &'static Clients, url: &Url, redirects: fn() -> redirect::Policy) -> Result<&'static Client> {
+fn client_among(clients: &Clients, url: &Url, redirects: fn() -> redirect::Policy) -> Result<Client> {
+    static TLS: [OnceCell<ClientConfig>; 2] = [const { OnceCell::new() }; 2];
     let (secure, local) = (url.scheme() == "https", is_loopback(url));
-    clients[usize::from(secure)][usize::from(local)].get_or_try_init(|| {
-        let tls =
-            tls(secure).map_err(|fault| Error::new(ErrorCode::Connection, format!("cannot set up TLS: {fault}")))?;
-        let builder = Client::builder()
-            .tls_backend_preconfigured(tls)
-            .redirect(redirects())
-            .referer(false)
-            .connect_timeout(CONNECT_TIMEOUT);
-        let builder = if local { builder.no_proxy() } else { builder };
-        builder.build().map_err(|fault| Error::new(ErrorCode::Connection, format!("cannot set up HTTP: {fault}")))
-    })
+    let key = (runtime::thread_number(), secure, local);
+    if let Some(client) = clients.lock().get(&key) {
+        return Ok(client.clone());
+    }
+    let tls = TLS[usize::from(secure)].get_or_try_init(|| tls(secure));
+    let tls = tls.map_err(|fault| Error::new(ErrorCode::Connection, format!("cannot set up TLS: {fault}")))?;
+    let builder = Client::builder()
+        .tls_backend_preconfigured(tls.clone())
+        .redirect(redirects())
+        .referer(false)
+        .connect_timeout(CONNECT_TIMEOUT);
+    let builder = if local { builder.no_proxy() } else { builder };
+    let client =
+        builder.build().map_err(|fault| Error::new(ErrorCode::Connection, format!("cannot set up HTTP: {fault}")))?;
+    Ok(clients.lock().entry(key).or_insert(client).clone())
 }
 
 /// The system's roots are slow to load and may be missing, so plain HTTP goes without.

@@ -31,7 +31,7 @@ impl Driver<'_> {
     pub(super) async fn summarize(&self, messages: &[Arc<Message>], focus: Option<&str>, insists: bool) -> Report {
         let (window, policy) =
             self.session.read(|state| (state.model().info().context_window, state.machine.policy.clone()));
-        let conversation = render(messages, policy.limits.tool_result_bytes);
+        let conversation = runtime::block(|| render(messages, policy.limits.tool_result_bytes));
         // Dense text has far fewer bytes to a token than the estimate assumes, and the notes so far need room too.
         let room = window.map(|window| policy.compaction.threshold(window) as usize * BYTES_PER_TOKEN / 3 * 2);
         let mut usage = Usage::default();
@@ -54,10 +54,10 @@ impl Driver<'_> {
             let (piece, after) = rest.split_at(rest.floor_char_boundary(room.max(SMALLEST_PIECE)));
             let earlier =
                 if notes.is_empty() { String::new() } else { format!("<notes-so-far>\n{notes}\n</notes-so-far>\n\n") };
-            let prompt = format!(
-                "{earlier}<conversation>\n{piece}</conversation>\n\n{TASK}{length} {}",
-                focus.unwrap_or_default()
-            );
+            let focus = focus.unwrap_or_default();
+            let prompt = runtime::weighing(piece.len(), || {
+                format!("{earlier}<conversation>\n{piece}</conversation>\n\n{TASK}{length} {focus}")
+            });
             match self.ask_for_notes(prompt, usage).await {
                 Ok(Notes { text, fault: None }) => (notes, rest, retries) = (text, after, 0),
                 Ok(Notes { fault: Some(why), .. }) if !insists => {

@@ -66,7 +66,7 @@ impl Connection {
                     .max_json_response_size(max_bytes);
                 let connect = async {
                     let client = redirecting_client_for(url).map_err(|error| Failure::Lost(error.message))?;
-                    Self::greet(StreamableHttpClientTransport::with_client(client.clone(), config), mode).await
+                    Self::greet(StreamableHttpClientTransport::with_client(client, config), mode).await
                 };
                 (connect.await, None)
             }

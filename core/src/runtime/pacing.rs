@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-
-use crate::runtime;
+use tokio::runtime::Runtime;
 
 /// With the timer's rounding, a wake waits at most 5 ms.
 const WINDOW: Duration = Duration::from_millis(4);
@@ -32,23 +31,35 @@ impl Load {
             *self = Self { window_end: Some(now + WINDOW), wakes: 0, was_busy };
         }
         self.wakes += 1;
+        self.busy_until()
+    }
+
+    fn busy_until(&self) -> Option<Instant> {
         self.window_end.filter(|_| self.was_busy || self.wakes > QUIET_WAKES)
     }
 }
 
-/// Runs `wake` within 5 ms, together with all others. If the process is quiet it does nothing, and gives false.
-pub(super) fn postpone(wake: impl FnOnce() + Send + 'static) -> bool {
+pub(super) fn postpone(timers: &Runtime, wake: impl FnOnce() + Send + 'static) -> bool {
     let (load, waiting) = &mut *SHARED.lock();
     let Some(until) = load.count(Instant::now()) else { return false };
     if waiting.is_empty() {
-        runtime::spawn(async move {
+        timers.spawn(async move {
             tokio::time::sleep_until(until.into()).await;
-            let due = std::mem::take(&mut SHARED.lock().1);
-            due.into_iter().for_each(|wake| wake());
+            release_early();
         });
     }
     waiting.push(Box::new(wake));
     true
+}
+
+/// Runs the wakes that wait. If the process is under load, gives until when the next ones would.
+pub(super) fn release_early() -> Option<Instant> {
+    let (until, due) = {
+        let (load, waiting) = &mut *SHARED.lock();
+        (load.busy_until(), std::mem::take(waiting))
+    };
+    due.into_iter().for_each(|wake| wake());
+    until
 }
 
 #[cfg(test)]

@@ -1,7 +1,5 @@
 //! An ordered lane from the core to one reader, who is woken once for a batch and can be waited for.
 
-mod pacing;
-
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,7 +10,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::runtime::runtime;
+use crate::runtime::{self, runtime};
 
 /// The size of a batch, and how far a reader may fall behind before the model's stream waits.
 const ROOM_BYTES: usize = 256 * 1024;
@@ -99,7 +97,7 @@ impl<T: Send + 'static> Outbox<T> {
     /// False if the wake is to be made now.
     fn postpone(&self) -> bool {
         let itself = self.itself.clone();
-        pacing::postpone(move || {
+        runtime::postpone(move || {
             let Some(outbox) = itself.upgrade() else { return };
             outbox.state.lock().postponed = false;
             outbox.hurry();

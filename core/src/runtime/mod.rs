@@ -1,31 +1,36 @@
-//! The one tokio runtime that serves every session of a process. It starts at the first run.
+//! The tokio runtimes that serve every session of a process. The first starts at the first run.
+
+mod pacing;
+mod threads;
 
 use std::cell::Cell;
-use std::num::NonZeroUsize;
+use std::sync::OnceLock;
 
-use once_cell::sync::OnceCell;
-use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use tokio::runtime::{Handle, Runtime, RuntimeFlavor};
 use tokio::task::JoinHandle;
 
+pub(crate) use self::threads::spawn_run;
 use crate::vocabulary::{Error, ErrorCode, Result};
 
-/// With the id of the process that started it: threads do not survive a fork.
-static RUNTIME: OnceCell<(Runtime, u32)> = OnceCell::new();
+/// Work on more bytes than this takes about a millisecond, which other sessions should not wait for.
+const HEAVY_BYTES: usize = 512 * 1024;
+
+/// The id of the process that started a thread: threads do not survive a fork.
+static STARTED_IN: OnceLock<u32> = OnceLock::new();
 
 pub(crate) fn runtime() -> &'static Runtime {
-    let (runtime, _) = RUNTIME.get_or_init(|| {
-        // One worker serves thousands of streams, and a second one doubles the wake-ups of each.
-        let threads = std::env::var("MIDRUN_THREADS").ok().and_then(|count| count.parse().ok());
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(threads.map_or(1, NonZeroUsize::get))
-            .thread_name("midrun")
-            .on_thread_start(block_sigpipe)
-            .enable_all()
-            .build()
-            .expect("the operating system refused to start midrun's runtime");
-        (runtime, std::process::id())
-    });
-    runtime
+    threads::FIRST.runtime()
+}
+
+/// Tells the threads apart, for what each should have its own of.
+pub(crate) fn thread_number() -> usize {
+    threads::current().number
+}
+
+/// From now on, runs take turns with the tasks of [`spawn`].
+#[cfg(feature = "rpc")]
+pub(crate) fn use_one_thread() {
+    threads::USES_FIRST_ONLY.store(true, std::sync::atomic::Ordering::Relaxed);
 }
 
 pub(crate) fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
@@ -37,9 +42,14 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
     runtime().spawn_blocking(work).await.unwrap_or_else(|fault| std::panic::resume_unwind(fault.into_panic()))
 }
 
+/// Runs `wake` within 5 ms, together with all others. If the process is quiet it does nothing, and gives false.
+pub(crate) fn postpone(wake: impl FnOnce() + Send + 'static) -> bool {
+    pacing::postpone(threads::current().runtime(), wake)
+}
+
 /// A timer of this runtime, which any executor can await.
 pub(crate) fn sleep(duration: std::time::Duration) -> tokio::time::Sleep {
-    let _entered = runtime().enter();
+    let _entered = threads::current().runtime().enter();
     tokio::time::sleep(duration)
 }
 
@@ -49,6 +59,11 @@ thread_local!(static KEEPS_TURN: Cell<bool> = const { Cell::new(false) });
 pub(crate) fn block<T>(work: impl FnOnce() -> T) -> T {
     let has_tasks = Handle::try_current().is_ok_and(|handle| handle.runtime_flavor() == RuntimeFlavor::MultiThread);
     if has_tasks && !KEEPS_TURN.get() { tokio::task::block_in_place(work) } else { work() }
+}
+
+/// Does work on that many bytes, as [`block`] does if they are many.
+pub(crate) fn weighing<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    if bytes > HEAVY_BYTES { block(work) } else { work() }
 }
 
 /// Runs `body` without letting this thread's other tasks get ahead of it, even if it blocks.
@@ -62,17 +77,11 @@ pub(crate) fn keeping_turn<T>(body: impl FnOnce() -> T) -> T {
 
 /// Fails in a process that was forked after the runtime started, where any wait would hang.
 pub fn check_process() -> Result<()> {
-    match RUNTIME.get() {
-        Some((_, owner)) if *owner != std::process::id() => Err(Error::new(
+    match STARTED_IN.get() {
+        Some(owner) if *owner != std::process::id() => Err(Error::new(
             ErrorCode::Forked,
             format!("midrun was started in process {owner} and cannot be used after a fork; use the spawn method"),
         )),
         _ => Ok(()),
     }
-}
-
-/// A write to a closed socket would otherwise kill a host that keeps the default disposition.
-fn block_sigpipe() {
-    #[cfg(unix)]
-    let _ = nix::sys::signal::SigSet::from(nix::sys::signal::SIGPIPE).thread_block();
 }
