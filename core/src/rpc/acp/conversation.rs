@@ -29,7 +29,10 @@ impl Conversation {
     pub fn new(session: Session, editor: Editor) -> Result<Self> {
         let shown = editor.clone();
         // Awaited, so that the editor has seen a call before it is asked about it.
-        session.subscribe_and_wait(move |event| std::future::ready(shown.show(&event)))?;
+        session.subscribe_and_wait(move |event| {
+            shown.show(&event);
+            std::future::ready(())
+        })?;
         permissions::ask_before_each_call(&session, editor.clone())?;
         Ok(Self { session, editor, cancellation: Mutex::default() })
     }
