@@ -492,7 +492,7 @@ enum midrun_status midrun_supervisor_new(struct midrun_text options,
                                          size_t count,
                                          struct midrun_supervisor **supervisor);
 
-// Starts an agent of that type, or queues it. Options: `maxTurns`, `graceTurns`, `foreground`.
+// Starts an agent of that type, or queues it. Options: `maxTurns`, `graceTurns`, `foreground`, `output`.
 enum midrun_status midrun_supervisor_spawn(const struct midrun_supervisor *supervisor,
                                            midrun_name agent_type,
                                            struct midrun_text task,
@@ -540,6 +540,16 @@ struct midrun_text midrun_agent_id(const struct midrun_agent *agent);
 
 // Steers the agent, also before it has started.
 enum midrun_status midrun_agent_steer(const struct midrun_agent *agent, struct midrun_text text);
+
+// As midrun_agent_steer, and ends the agent's current turn for it.
+enum midrun_status midrun_agent_steer_now(const struct midrun_agent *agent, struct midrun_text text);
+
+// Answers one of the record's `pendingCalls`, with the JSON that a session takes for that. The future, which may be
+// NULL, gives the record when the agent has ended or waits again.
+enum midrun_status midrun_agent_resolve_call(const struct midrun_agent *agent,
+                                             struct midrun_text tool_call_id,
+                                             struct midrun_text answer,
+                                             struct midrun_future **future);
 
 // Stops the agent. It does nothing to one that has ended.
 enum midrun_status midrun_agent_abort(const struct midrun_agent *agent);

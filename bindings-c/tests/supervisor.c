@@ -265,6 +265,33 @@ TEST(a_grandchild_tells_its_own_parent) {
     end_supervision();
 }
 
+static void count_waits(void *count, const midrun_value *event) {
+    if (midrun_value_is(event, "/type", "status") && midrun_value_is(event, "/record/status", "waiting")) bump(count);
+}
+
+TEST(a_waiting_agent_is_answered_and_steered_and_hands_in_its_output) {
+    counter waits = 0;
+    OK(midrun_supervisor_new(JSON({"agents": {"worker": {"tools": [{"name": "ask", "external": true}]}},
+                                   "model": {"replies": [
+        {"toolCalls": [{"name": "ask"}]}, {"toolCalls": [{"name": "ask"}]},
+        {"toolCalls": [{"name": "final_result", "arguments": {"result": 7}}]}]}}), NULL, 0, &supervisor));
+    OK(midrun_supervisor_subscribe(supervisor, count_waits, &waits, NULL, NULL));
+    midrun_agent *agent = spawn(JSON({"output": {"schema": {"type": "integer"}}}));
+    await(&waits, 1);
+    midrun_value *record;
+    midrun_future *next;
+    OK(midrun_agent_record(agent, &record));
+    midrun_text id = midrun_value_text(record, "/pendingCalls/0/toolCallId");
+    FAILS(MIDRUN_INVALID_INPUT, "waits for its result", midrun_agent_resolve_call(agent, id, JSON({"approve": true}), NULL));
+    OK(midrun_agent_resolve_call(agent, id, JSON({"result": "Seven"}), &next));
+    ENDS(next, MIDRUN_OK, "/status", "\"waiting\"");
+    OK(midrun_agent_steer_now(agent, STR("Stop asking")));
+    ENDS(result(agent), MIDRUN_OK, "/output", "7");
+    midrun_value_free(record);
+    midrun_agent_free(agent);
+    end_supervision();
+}
+
 static counter hanging;
 
 static void hang_with_the_others(void *data, const midrun_value *event, const midrun_call *call) {

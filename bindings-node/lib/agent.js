@@ -4,21 +4,25 @@
 /** @import { Handle } from "./handle.js" */
 /** @import { SignalTies } from "./signal-ties.js" */
 const { checkSignal, readOnly } = require("./checks.js");
+const { callAnswer } = require("./inputs.js");
 
 /** @implements {api.Agent} */
 class Agent {
   #handle;
   #ties;
+  #withOutput;
 
   /**
    * @param {string} id
    * @param {Handle} handle
    * @param {SignalTies} ties
+   * @param {(record: api.AgentRecord) => Promise<api.AgentRecord>} withOutput
    */
-  constructor(id, handle, ties) {
+  constructor(id, handle, ties, withOutput) {
     this.id = id;
     this.#handle = handle;
     this.#ties = ties;
+    this.#withOutput = withOutput;
     handle.releaseAfter(this);
   }
 
@@ -28,8 +32,19 @@ class Agent {
   }
 
   /** @type {api.Agent["steer"]} */
-  steer(message) {
-    this.#handle.start({ type: "steer", message });
+  steer(message, options) {
+    this.#handle.start({ type: "steer", message, now: readOnly(options, ["now"]).now });
+  }
+
+  get pendingCalls() {
+    return this.record.pendingCalls;
+  }
+
+  /** @type {api.Agent["resolveCall"]} */
+  async resolveCall(toolCallId, answer, options) {
+    const { signal } = readOnly(options, ["signal"]);
+    const record = await this.#handle.wait({ type: "resolve_call", toolCallId, answer: callAnswer(answer) }, signal);
+    return this.#withOutput(record);
   }
 
   abort() {
@@ -48,7 +63,7 @@ class Agent {
   async result(options) {
     const record = await this.#handle.wait({ type: "result" }, readOnly(options, ["signal"]).signal);
     this.#ties.dropIfEnded(this.id);
-    return record;
+    return this.#withOutput(record);
   }
 }
 

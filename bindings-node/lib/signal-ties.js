@@ -36,7 +36,7 @@ class SignalTies {
   dropIfEnded(id) {
     // The record as it is now: an event may tell of an earlier invocation.
     const status = this.#ties.get(id)?.agent.record.status;
-    if (status !== "queued" && status !== "running") this.#drop(id);
+    if (status !== "queued" && status !== "running" && status !== "waiting") this.#drop(id);
   }
 
   /** @param {string} id */

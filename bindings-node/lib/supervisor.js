@@ -9,6 +9,7 @@ const { asyncDispose } = require("./dispose.js");
 const { ownEnvironment } = require("./environment.js");
 const { Handle, handles } = require("./handle.js");
 const { describeOptions } = require("./options.js");
+const { Outputs } = require("./schemas.js");
 const { Session } = require("./session.js");
 const { SignalTies } = require("./signal-ties.js");
 
@@ -16,16 +17,21 @@ const { SignalTies } = require("./signal-ties.js");
 class Supervisor {
   #handle;
   #ties;
+  #outputs = new Outputs();
+  /** @type {Map<string, api.AgentType["output"]>} By the name of the type. */
+  #schemas = new Map();
 
   /** @param {api.SupervisorOptions} options */
   constructor(options) {
     const bridge = new Bridge();
     this.#handle = Handle.open(bridge, (lend) => {
       const own = describeWithSetup(options, "the options", bridge, lend);
-      const agents = Object.entries(readOptions(readOptions(options).agents, "agents")).map(([name, type]) => [
-        name,
-        describeWithSetup(type, `agents.${name}`, bridge, lend),
-      ]);
+      const agents = Object.entries(readOptions(readOptions(options).agents, "agents")).map(([name, type]) => {
+        const { output, outputRetries, ...rest } = readOptions(type, `agents.${name}`);
+        this.#schemas.set(name, output);
+        const described = describeWithSetup(rest, `agents.${name}`, bridge, lend);
+        return [name, { ...described, output: this.#outputs.describe(output, outputRetries, lend) }];
+      });
       return {
         type: "open_supervisor",
         options: { env: ownEnvironment(), ...own, agents: Object.fromEntries(agents) },
@@ -42,10 +48,19 @@ class Supervisor {
 
   /** @type {api.Supervisor["spawn"]} */
   spawn(type, task, given) {
-    const { signal, ...rest } = readOptions(given);
+    const { signal, output, outputRetries, ...rest } = readOptions(given);
     checkSignal(signal);
     const options = { foreground: Boolean(signal), ...rest };
-    const agent = this.#agentFrom({ type: "spawn", agent: type, task, options });
+    const agent = this.#agentFrom(
+      (lend) => ({
+        type: "spawn",
+        agent: type,
+        task,
+        options,
+        output: this.#outputs.describe(output, outputRetries, lend),
+      }),
+      output,
+    );
     this.#ties.set(agent, signal);
     return agent;
   }
@@ -70,10 +85,16 @@ class Supervisor {
     await this.close();
   }
 
-  /** @param {import("./handle.js").Operation} operation */
-  #agentFrom(operation) {
+  /**
+   * @param {import("./handle.js").Operation} operation
+   * @param {api.AgentType["output"]} [schema] In place of the type's.
+   */
+  #agentFrom(operation, schema) {
     const { id, target } = this.#handle.start(operation);
-    return new Agent(id, new Handle(this.#handle.bridge, target), this.#ties);
+    /** @param {api.AgentRecord} record */
+    const withOutput = async (record) =>
+      record.output === null ? record : this.#outputs.transform(record, schema ?? this.#schemas.get(record.type));
+    return new Agent(id, new Handle(this.#handle.bridge, target), this.#ties, withOutput);
   }
 }
 

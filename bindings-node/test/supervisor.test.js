@@ -2,7 +2,8 @@ const assert = require("node:assert/strict");
 const { getEventListeners } = require("node:events");
 const { test } = require("node:test");
 const { setImmediate: nextTurn } = require("node:timers/promises");
-const { ScriptedModel, Supervisor } = require("midrun");
+const { ScriptedModel, Session, Supervisor } = require("midrun");
+const { z } = require("zod");
 const { call, deferred, gate, nextEvent, results, scripted, textOf, userTexts } = require("./support.js");
 
 const noop = { name: "noop", execute: () => "ok" };
@@ -194,4 +195,32 @@ test("children with hung shutdown handlers close side by side", async (t) => {
   const { unfinished } = await supervisor.close();
   assert.deepEqual(new Set(unfinished), new Set(agents.map((agent) => agent.id)));
   assert.deepEqual(seen, [...Array(10).fill(2), ...Array(10).fill("left behind")]);
+});
+
+test("a child's waiting calls are resolved on its parent or on the agent, or refused by a steer", async (t) => {
+  const drop = { name: "drop", needsApproval: true, execute: () => "dropped" };
+  const { model, supervisor } = supervise(t, [...Array(3).fill(call("drop")), "done"], { tools: [drop] });
+  const parent = new Session({ model: new ScriptedModel([delegate("worker", false), "all done"]), supervisor });
+  t.after(() => parent.close());
+  const [first] = (await parent.prompt("go")).pendingCalls;
+  const agent = supervisor.agent(first.agentId);
+  const [second] = (await parent.resolveCall(first.toolCallId, { approve: true })).pendingCalls;
+  await assert.rejects(agent.resolveCall(first.toolCallId, { approve: true }), { code: "not_waiting" });
+  const record = await agent.resolveCall(second.toolCallId, { approve: false, reason: "no" });
+  assert.deepEqual([record.status, agent.pendingCalls.length], ["waiting", 1]);
+  agent.steer("leave it", { now: true });
+  await parent.settled();
+  assert.equal(textOf(parent.messages.at(-1)), "all done");
+  const told = model.requests.at(-1).messages.filter(({ role }) => role === "toolResult");
+  assert.match(told.map(textOf).join("|"), /^dropped\|.*denied.*: no\|.*not run\.$/);
+});
+
+test("a result has the output that its spawn or its type asked for", async (t) => {
+  const model = new ScriptedModel(["3", "4"].map((rows) => call("final_result", { rows })));
+  const output = z.object({ rows: z.string().transform(Number) });
+  const supervisor = new Supervisor({ agents: { worker: { model, output } } });
+  t.after(() => supervisor.close());
+  assert.deepEqual((await supervisor.spawn("worker", "count").result()).output, { rows: 3 });
+  const asText = supervisor.spawn("worker", "count", { output: { type: "object", required: ["rows"] } });
+  assert.deepEqual((await asText.result()).output, { rows: "4" });
 });

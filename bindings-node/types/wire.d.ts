@@ -19,6 +19,8 @@ export type AgentRecord = {
   earlierAnswers: string[];
   /** Whether one of these answers was cut at the model's output limit. */
   truncated: boolean;
+  /** The validated value, if its spawn or its type asked for one. */
+  output: unknown;
   /** Why its status is `error`. */
   error: string | null;
   /** Of the latest invocation, retried failures aside. */
@@ -27,6 +29,8 @@ export type AgentRecord = {
   toolUses: number;
   /** The names of the tools that are running now. */
   activeTools: string[];
+  /** Its calls that wait for an answer, and those of its descendants. */
+  pendingCalls: PendingCall[];
   /** Over its whole life. */
   compactions: number;
   /** Steers of the latest invocation that were accepted and never reached the conversation. */
@@ -37,7 +41,7 @@ export type AgentRecord = {
   usage: AgentUsage;
 };
 
-export type AgentStatus = "queued" | "running" | "completed" | "error" | "steered" | "aborted" | "stopped";
+export type AgentStatus = "queued" | "running" | "completed" | "error" | "waiting" | "steered" | "aborted" | "stopped";
 
 export type AgentType = {
   /** Tells a parent's model what this type is for. */

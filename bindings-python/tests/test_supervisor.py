@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import time
+from dataclasses import dataclass
 
 import midrun
 import pytest
@@ -221,3 +222,38 @@ async def test_a_record_is_one_type_wherever_it_comes_from():
     records = [await supervisor.spawn("worker", "go").result(), (await changed)["record"], *supervisor.records]
     assert midrun.AgentRecord is midrun.types.AgentRecord
     assert [(type(each), each.tool_uses, each["toolUses"]) for each in records] == [(midrun.AgentRecord, 0, 0)] * 3
+
+
+@midrun.tool(needs_approval=True)
+def drop(table: str) -> str:
+    return f"dropped {table}"
+
+
+async def test_a_waiting_call_is_resolved_on_the_agent_or_refused_by_a_steer_that_lands_now():
+    supervisor, model = supervise(call("drop", table="a"), call("drop", table="b"), "done", kind={"tools": [drop]})
+    waits = asyncio.Event()
+    supervisor.subscribe(lambda event: event["record"].status == "waiting" and waits.set())
+    agent = supervisor.spawn("my_worker", "go")
+    await waits.wait()
+    [first] = agent.pending_calls
+    record = await agent.resolve_call(first["toolCallId"], approve=True, input={"table": "c"})
+    assert (first["agentId"], record.status, record.pending_calls[0]["input"]) == (agent.id, "waiting", {"table": "b"})
+    with pytest.raises(midrun.MidrunError, match="not waiting"):
+        agent.resolve_call(first["toolCallId"], approve=True)
+    agent.steer("leave b", now=True)
+    assert (await agent.result()).result == "done"
+    ran, refused = texts(model.requests[-1]["messages"], "toolResult")
+    assert ran.endswith("dropped c") and refused.endswith("it was not run.")
+
+
+async def test_an_output_is_of_the_type_that_the_spawn_or_the_agent_type_names():
+    @dataclass
+    class Count:
+        rows: int
+
+    replies = [call("final_result", rows="many"), call("final_result", rows=3), call("final_result", result=["a"])]
+    supervisor, _ = supervise(*replies, kind={"output": Count})
+    outcome = await scripted(delegate("count", False), "done", supervisor=supervisor).prompt("go")
+    assert texts(outcome.messages, "toolResult")[0].endswith('{"rows":3}')
+    assert (await supervisor.spawn("my_worker", "list", output=set[str]).result()).output == {"a"}
+    assert [record.output for record in supervisor.records] == [Count(3), {"a"}]

@@ -41,7 +41,7 @@ pub use resources::{CommandInfo, CommandSource, SourceInfo};
 pub use runtime::check_process;
 pub use session::*;
 pub use session_store::*;
-pub use store::{Change, Reliance, Store, Stored, SyncMode, after_fork_in_child};
+pub use store::{AgentState, Change, Reliance, Store, Stored, SyncMode, after_fork_in_child};
 pub use supervisor::*;
 pub use tool::{McpServer, OnSteer, OutputSpec, Tool, ToolSource};
 pub use vocabulary::*;

@@ -53,6 +53,23 @@ async fn the_programs_own_tool_keeps_its_name() {
 }
 
 #[tokio::test]
+async fn a_child_that_has_ended_leaves_no_process_and_a_resume_connects_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let fifo = folder.path().join("alive");
+    assert!(std::process::Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    let model = ScriptedModel::new(["ok"; 2]);
+    let kind = AgentType { mcp_servers: servers("s", &format!("exec 3>'{}'", fifo.display())), ..AgentType::default() };
+    let (agents, model_spec) = ([("a".into(), kind)].into(), Some(model.clone().into()));
+    let supervisor = Supervisor::new(SupervisorOptions { model: model_spec, agents, ..Default::default() }).unwrap();
+    let agent = supervisor.spawn("a", "go").unwrap();
+    // Reading ends when the server, which holds the pipe open, has.
+    assert_eq!(std::fs::read(&fifo).unwrap(), b"");
+    agent.resume("more").unwrap();
+    assert_eq!(std::fs::read(&fifo).unwrap(), b"");
+    assert_eq!(offered(&model), [["mcp__s__t"]; 2]);
+}
+
+#[tokio::test]
 async fn a_child_has_only_the_servers_of_its_type() {
     let model = ScriptedModel::new(["ok"; 3]);
     let with = |name: &str| (name.into(), AgentType { mcp_servers: servers(name, ""), ..AgentType::default() });

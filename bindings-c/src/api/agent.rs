@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use midrun::Result;
 use midrun::bridge::{OnAgent, OnSupervisor};
+use midrun::{ErrorCode, Result, json};
 
 use super::future::Future;
 use crate::engine::owner::Handle;
 use crate::pointer::{Borrowed, Out};
-use crate::status::{Status, free, guard, guard_read, make, required};
+use crate::status::{Status, free, give, guard, guard_read, make, required};
 use crate::text::Text;
 use crate::value::Data;
 
@@ -44,7 +44,31 @@ pub extern "C" fn midrun_agent_id(agent: Option<&Agent>) -> Text {
 /// Steers the agent, also before it has started.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_agent_steer(agent: Borrowed<Agent>, text: Text) -> Status {
-    guard(|| agent.handle()?.call(OnAgent::Steer { message: text.string("text")? }).map(drop))
+    guard(|| agent.handle()?.call(OnAgent::Steer { message: text.string("text")?, now: None }).map(drop))
+}
+
+/// As midrun_agent_steer, and ends the agent's current turn for it.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_agent_steer_now(agent: Borrowed<Agent>, text: Text) -> Status {
+    guard(|| agent.handle()?.call(OnAgent::Steer { message: text.string("text")?, now: Some(true) }).map(drop))
+}
+
+/// Answers one of the record's `pendingCalls`, with the JSON that a session takes for that. The future, which may be
+/// NULL, gives the record when the agent has ended or waits again.
+#[unsafe(no_mangle)]
+pub extern "C" fn midrun_agent_resolve_call(
+    agent: Borrowed<Agent>,
+    tool_call_id: Text,
+    answer: Text,
+    future: Out<*mut Future>,
+) -> Status {
+    give(future, || {
+        let answer = json::convert(answer.options("answer")?.into(), ErrorCode::InvalidInput)?;
+        Future::start(
+            &*agent.handle()?,
+            OnAgent::ResolveCall { tool_call_id: tool_call_id.string("tool_call_id")?, answer },
+        )
+    })
 }
 
 /// Stops the agent. It does nothing to one that has ended.

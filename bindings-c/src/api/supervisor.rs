@@ -48,7 +48,7 @@ pub unsafe extern "C" fn midrun_supervisor_new(
     })
 }
 
-/// Starts an agent of that type, or queues it. Options: `maxTurns`, `graceTurns`, `foreground`.
+/// Starts an agent of that type, or queues it. Options: `maxTurns`, `graceTurns`, `foreground`, `output`.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_supervisor_spawn(
     supervisor: Borrowed<Supervisor>,
@@ -59,8 +59,10 @@ pub extern "C" fn midrun_supervisor_spawn(
 ) -> Status {
     give(agent, || {
         let (agent, task) = (agent_type.read("agent_type")?.into(), task.string("task")?);
-        let options = json::convert(options.options("options")?.into(), ErrorCode::InvalidInput)?;
-        Agent::ask(&*supervisor.handle()?, OnSupervisor::Spawn { agent, task, options })
+        let mut options = options.options("options")?;
+        let output = json::convert(options.shift_remove("output").into(), ErrorCode::InvalidInput)?;
+        let options = json::convert(options.into(), ErrorCode::InvalidInput)?;
+        Agent::ask(&*supervisor.handle()?, OnSupervisor::Spawn { agent, task, options, output })
     })
 }
 

@@ -16,3 +16,6 @@ class AgentType(types.AgentType, total=False):
     model: Model | None
     tools: Sequence[Callable[..., Any]]
     setup: Setup | None
+    output: Any
+    """A type or a JSON Schema. The `output` of each such agent's record is then the validated value."""
+    output_retries: int | None

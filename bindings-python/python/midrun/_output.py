@@ -1,5 +1,6 @@
 """Structured output: the value that a prompt should end with."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,8 +13,8 @@ class Output:
 
     def __init__(self, kind: Any) -> None:
         self._convert: Callable[[Any], Any] = lambda value: value
-        # The JSON and the value of each that passed, so that validators run once.
-        self._accepted: list[tuple[Any, Any]] = []
+        # The JSON and the value of the latest that passed, so that validators run once. An agent type has many.
+        self._accepted: deque[tuple[Any, Any]] = deque(maxlen=64)
         if isinstance(kind, Mapping):
             self.schema = dict(kind)
             return
@@ -32,5 +33,5 @@ class Output:
         self._accepted.append((value, self._convert(value)))
 
     def value_of(self, json: Any) -> Any:
-        known = [converted for value, converted in self._accepted if value == json]
+        known = [converted for value, converted in self._accepted.copy() if value == json]
         return known[-1] if known else self._convert(json)

@@ -11,7 +11,9 @@ from ._channel import ROOT, Channel, Handle
 from ._connection import Connection, SupervisorBase, join_shared
 from ._errors import OptionsError
 from ._functions import Call, Callback
+from ._inputs import call_answer
 from ._models import describe_model
+from ._output import Output
 from ._pending import Pending, wait_for_close
 from ._session import Session
 from ._tool_calls import describe_tools
@@ -39,9 +41,12 @@ class Supervisor(SupervisorBase):
         **options: Unpack[types.SupervisorOptions],
     ) -> None:
         channel = Channel()
+        self._records = _Records()
         described = _describe({"model": model, "setup": setup, "agents": agents, **options}, channel)
         if isinstance(agents, Mapping):
-            described["agents"] = {name: _describe(kind, channel) for name, kind in agents.items()}
+            described["agents"] = {
+                name: self._records.describe_type(name, _describe(kind, channel)) for name, kind in agents.items()
+            }
         self._core = Connection(channel, channel.call(ROOT, {"type": "open_supervisor"}, options=described)["value"])
 
     def spawn(
@@ -52,25 +57,34 @@ class Supervisor(SupervisorBase):
         max_turns: int | None = None,
         grace_turns: int | None = None,
         foreground: bool = False,
+        output: Any = None,
+        output_retries: int | None = None,
     ) -> Agent:
-        """Starts an agent. A `foreground` one never waits for a slot, and stops if the wait for it is cancelled."""
+        """Starts an agent. A `foreground` one never waits for a slot, and stops if the wait for it is cancelled.
+
+        `output` is a type or a JSON Schema, as for a prompt. The record's `output` is then the validated value.
+        """
         join_shared(self._core.channel)
         options = {"maxTurns": max_turns, "graceTurns": grace_turns, "foreground": foreground}
         operation = {"type": "spawn", "agent": type, "task": task, "options": options}
-        return Agent(self._core, self._core.call(operation, starts_work=True), foreground)
+        expected, described = _describe_output(output, output_retries)
+        opened = self._core.call(operation | {"output": described}, starts_work=True)
+        if expected:
+            self._records.of_spawns[opened["id"]] = expected
+        return Agent(self._core, self._records, opened, foreground)
 
     def agent(self, id: str) -> Agent:
         """A handle to an agent, also one that a model spawned."""
-        return Agent(self._core, self._core.call({"type": "get_agent", "id": id}), False)
+        return Agent(self._core, self._records, self._core.call({"type": "get_agent", "id": id}), False)
 
     @property
     def records(self) -> list[AgentRecord]:
-        return [_record(record) for record in self._core.call({"type": "get_records"})]
+        return [self._records.read(record) for record in self._core.call({"type": "get_records"})]
 
     def subscribe(self, listener: Callable[[types.SupervisorEvent], object]) -> Unsubscribe:
         """Calls `listener` with each change of any agent, on the event loop."""
         core = self._core
-        return core.channel.subscribe(core.target, {"type": "subscribe"}, _AgentListener(listener))
+        return core.channel.subscribe(core.target, {"type": "subscribe"}, _AgentListener(listener, self._records))
 
     def close(self) -> Pending[types.SupervisorClosed]:
         """Stops and closes all children side by side. `unfinished` names those whose shutdown handlers hung."""
@@ -92,18 +106,38 @@ class Supervisor(SupervisorBase):
 class Agent:
     """A handle to one child, from `Supervisor.spawn`. The agent is kept at least as long as its handle."""
 
-    def __init__(self, supervisor: Connection, opened: dict[str, Any], foreground: bool) -> None:
+    def __init__(self, supervisor: Connection, records: _Records, opened: dict[str, Any], foreground: bool) -> None:
         channel, target = supervisor.channel, opened["target"]
         self._core = Connection(channel, target, Handle(channel, target))
+        self._records = records
         self._foreground = foreground
         self.id: str = opened["id"]
 
-    def steer(self, text: str) -> None:
-        """Works also before the agent has started. One that never arrives is listed in `record.undelivered`."""
-        self._core.call({"type": "steer", "message": text})
+    def steer(self, text: str, *, now: bool = False) -> None:
+        """Works also before the agent has started. One that never arrives is listed in `record.undelivered`.
+
+        With `now`, the agent's current turn ends for it.
+        """
+        join_shared(self._core.channel)
+        self._core.call({"type": "steer", "message": text, "now": now}, starts_work=True)
+
+    @property
+    def pending_calls(self) -> list[types.PendingCall]:
+        """Its calls that wait for an answer, and those of its descendants."""
+        return self.record.pending_calls
+
+    def resolve_call(
+        self, tool_call_id: str, answer: types.CallAnswer | None = None, /, **fields: Unpack[types.CallAnswer]
+    ) -> Pending[AgentRecord]:
+        """Answers one of `pending_calls`, at the call, and gives the record once the agent has ended or waits again."""
+        core = self._core
+        join_shared(core.channel)
+        operation = {"type": "resolve_call", "toolCallId": tool_call_id, "answer": call_answer(answer, fields)}
+        called = core.channel.call(core.target, operation, starts_work=True)
+        return Pending(core.channel, lambda _: called, self._records.read)
 
     def abort(self) -> None:
-        """Stops the agent, whether it is queued, starting or running."""
+        """Stops the agent, whether it is queued, starting, running or waiting."""
         self._core.call({"type": "abort"})
 
     def resume(self, prompt: str, *, foreground: bool = False) -> None:
@@ -115,15 +149,15 @@ class Agent:
     @property
     def record(self) -> AgentRecord:
         """The record as it stands. Looking does not count as reading the result."""
-        return _record(self._core.call({"type": "get_record"}))
+        return self._records.read(self._core.call({"type": "get_record"}))
 
     def result(self) -> Pending[AgentRecord]:
         """Waits for the end. Cancelling the wait leaves a background agent running, and its result unread."""
         core = self._core
         return Pending(
             core.channel,
-            lambda _: core.channel.call(core.target, {"type": "result"}),
-            _record,
+            lambda _: core.channel.call(core.target, {"type": "result"}, starts_work=True),
+            self._records.read,
             cancels=True,
             on_cancel=self.abort if self._foreground else None,
         )
@@ -135,9 +169,9 @@ class Agent:
 class _AgentListener(Listener):
     __slots__ = ()
 
-    def __init__(self, listener: Callable[[types.SupervisorEvent], object]) -> None:
+    def __init__(self, listener: Callable[[types.SupervisorEvent], object], records: _Records) -> None:
         super().__init__(listener)
-        self.function = lambda event: listener(event | {"record": _record(event["record"])})
+        self.function = lambda event: listener(event | {"record": records.read(event["record"])})
 
 
 class _SetupCallback(Callback):
@@ -151,6 +185,38 @@ class _SetupCallback(Callback):
         channel = self.channel()
         assert channel, "it is the channel that calls"
         return self.function(Session._of(Handle(channel, argument["target"])), _record(argument["record"]))
+
+
+class _Records:
+    """Gives each record's `output` the type that its agent was asked for."""
+
+    def __init__(self) -> None:
+        self._of_types: dict[str, Output] = {}
+        # The core holds each one's check for as long as it keeps the agent.
+        self.of_spawns: weakref.WeakValueDictionary[str, Output] = weakref.WeakValueDictionary()
+
+    def describe_type(self, name: str, kind: Any) -> Any:
+        if isinstance(kind, dict):
+            expected, kind["output"] = _describe_output(kind.get("output"), kind.pop("output_retries", None))
+            if expected:
+                self._of_types[name] = expected
+        return kind
+
+    def read(self, fields: Mapping[str, Any]) -> AgentRecord:
+        record = _record(fields)
+        expected = self.of_spawns.get(record.id) or self._of_types.get(record.type)
+        if expected and record.output is not None:
+            record["output"] = expected.value_of(record.output)
+        return record
+
+
+def _describe_output(kind: Any, retries: int | None) -> tuple[Output | None, Any]:
+    if kind is None:
+        if retries is not None:
+            raise OptionsError("output_retries needs an output", "invalid_options")
+        return None, None
+    expected = Output(kind)
+    return expected, expected.describe(retries)
 
 
 def _record(fields: Mapping[str, Any]) -> AgentRecord:

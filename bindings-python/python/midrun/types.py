@@ -14,7 +14,24 @@ AbortMode: TypeAlias = Literal["continue", "keep"]
 
 AgentChange: TypeAlias = Literal["status", "turn", "tool_start", "tool_end", "usage", "compaction", "evicted"]
 
-AgentStatus: TypeAlias = Literal["queued", "running", "completed", "error", "steered", "aborted", "stopped"]
+AgentStatus: TypeAlias = Literal["queued", "running", "completed", "error", "waiting", "steered", "aborted", "stopped"]
+
+PendingKind: TypeAlias = Literal["approval", "result"]
+
+
+class PendingCall(TypedDict):
+    """A call that waits for an answer."""
+
+    toolCallId: str
+    """What `resolveCall` takes."""
+    toolName: str
+    """The tool that was called."""
+    input: dict[str, Any]
+    """The values that the tool would get."""
+    kind: PendingKind
+    """What the call waits for."""
+    agentId: NotRequired[str | None]
+    """The descendant that made the call, if it is not this session's own."""
 
 
 class AgentUsage(TypedDict):
@@ -44,6 +61,8 @@ class AgentRecord(Record):
     """The answers that it gave before `result`, when a steer or a notice made it go on."""
     truncated: bool
     """Whether one of these answers was cut at the model's output limit."""
+    output: Any
+    """The validated value, if its spawn or its type asked for one."""
     error: str | None
     """Why its status is `error`."""
     turns: int
@@ -52,6 +71,8 @@ class AgentRecord(Record):
     """Over its whole life."""
     active_tools: list[str]
     """The names of the tools that are running now."""
+    pending_calls: list[PendingCall]
+    """Its calls that wait for an answer, and those of its descendants."""
     compactions: int
     """Over its whole life."""
     undelivered: list[str]
@@ -1082,23 +1103,6 @@ ErrorCode: TypeAlias = Literal[
 ]
 
 OutcomeStop: TypeAlias = Literal["stop", "length", "aborted", "error", "waiting"]
-
-PendingKind: TypeAlias = Literal["approval", "result"]
-
-
-class PendingCall(TypedDict):
-    """A call that waits for an answer."""
-
-    toolCallId: str
-    """What `resolveCall` takes."""
-    toolName: str
-    """The tool that was called."""
-    input: dict[str, Any]
-    """The values that the tool would get."""
-    kind: PendingKind
-    """What the call waits for."""
-    agentId: NotRequired[str | None]
-    """The descendant that made the call, if it is not this session's own."""
 
 
 class Outcome(TypedDict):

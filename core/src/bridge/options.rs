@@ -1,6 +1,7 @@
 //! Reads options in which a host has put numbers in place of its functions.
 //!
 //! - A tool is a [`HostTool`].
+//! - An agent type's `output` is a [`HostOutput`].
 //! - A model is as `models.rs` says.
 //! - `env` holds the variables that models read, if they are not the process's.
 //! - `setup` is a callback. Its input is `{target, record}`; the host releases that target when it is done with it.
@@ -15,13 +16,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::functions::HostFunction;
 use super::objects::{self, Object};
-use super::tools::HostTool;
+use super::tools::{HostOutput, HostTool};
 use super::{Bridge, models};
 use crate::callback::{Callback, Context};
 use crate::model::{Environment, ModelSpec};
 use crate::session::SessionOptions;
 use crate::supervisor::{Setup, SupervisorOptions};
-use crate::tool::Tool;
+use crate::tool::{OutputSpec, Tool};
 use crate::vocabulary::{Error, ErrorCode, Result, json};
 
 /// The parts of a session's, a supervisor's or an agent type's options that only the bridge can read.
@@ -30,6 +31,7 @@ struct Hosted {
     fallback_models: Vec<ModelSpec>,
     tools: Vec<Tool>,
     setup: Option<Setup>,
+    output: Option<OutputSpec>,
     environment: Option<Environment>,
 }
 
@@ -77,14 +79,17 @@ impl Bridge {
         let kinds = options.get_mut("agents").and_then(Value::as_object_mut).into_iter().flatten();
         let hosted = kinds.map(|(name, kind)| {
             let named = |error: Error| Error::new(error.code, format!("agents.{name}: {error}"));
-            Ok((name.clone(), self.extract(kind, &["tools", "setup"]).map_err(named)?))
+            Ok((name.clone(), self.extract(kind, &["tools", "setup", "output"]).map_err(named)?))
         });
         let hosted = hosted.collect::<Result<Vec<_>>>()?;
         let model = own.within_environment(own.model.clone());
         let mut options = SupervisorOptions { model, setup: own.setup.clone(), ..read(options)? };
-        for (name, Hosted { model, tools, setup, .. }) in hosted {
+        for (name, Hosted { model, tools, setup, output, .. }) in hosted {
             let model = model.and_then(|model| own.within_environment(Some(model)));
-            options.agents.entry(name).and_modify(|kind| (kind.model, kind.tools, kind.setup) = (model, tools, setup));
+            options
+                .agents
+                .entry(name)
+                .and_modify(|kind| (kind.model, kind.tools, kind.setup, kind.output) = (model, tools, setup, output));
         }
         Ok(options)
     }
@@ -99,6 +104,7 @@ impl Bridge {
             #[serde(default)]
             tools: Vec<HostTool>,
             setup: Option<u64>,
+            output: Option<HostOutput>,
             env: Option<BTreeMap<String, String>>,
         }
         let Some(fields) = options.as_object_mut() else {
@@ -106,7 +112,7 @@ impl Bridge {
         };
         fields.retain(|_, value| !value.is_null());
         let taken = others.iter().filter_map(|&name| fields.shift_remove_entry(name)).collect();
-        let Numbered { fallback_models, tools, setup, env } = read(Value::Object(taken))?;
+        let Numbered { fallback_models, tools, setup, output, env } = read(Value::Object(taken))?;
         Ok(Hosted {
             model: fields.shift_remove("model").map(|model| self.model(model)).transpose()?,
             fallback_models: fallback_models
@@ -114,6 +120,7 @@ impl Bridge {
                 .map(|model| models::read(&self.link, model, "fallbackModels"))
                 .collect::<Result<_>>()?,
             tools: tools.into_iter().map(|tool| self.tool(tool)).collect::<Result<_>>()?,
+            output: output.map(|output| self.output(output)).transpose()?,
             setup: setup.map(|callback| self.setup(callback)),
             environment: env.map(Environment::from_iter),
         })

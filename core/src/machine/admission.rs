@@ -160,14 +160,29 @@ impl Machine {
 
     /// Queues a notice, and gives its id.
     pub fn notify(&mut self, notice: Notice, origin: Option<Origin>) -> Result<Proposal<Arc<str>>> {
+        let id: Arc<str> = self.fresh_id().into();
+        let Proposal { change, then } = self.propose_notice(id.clone(), None, notice, origin)?;
+        Ok(Proposal::new(change, |machine| {
+            then(machine);
+            id
+        }))
+    }
+
+    pub(super) fn propose_notice(
+        &self,
+        id: Arc<str>,
+        receipt: Option<Disposition>,
+        notice: Notice,
+        origin: Option<Origin>,
+    ) -> Result<Proposal<()>> {
         self.check_open()?;
         self.policy.limits.check_message(&notice.text, 0)?;
         Input::check_not_empty(&notice.text, 0)?;
         let Notice { text, deliver_as, trigger_turn, urgent, custom_type } = notice;
-        let (id, queue): (Arc<str>, _) = (self.fresh_id().into(), deliver_as.into());
+        let queue = deliver_as.into();
         let notice = Some(custom_type.unwrap_or_else(|| "notice".into()));
         let message = Queued { id: id.clone(), text: text.into(), notice, ..Queued::default() };
-        Ok(Proposal::new(Some(self.accept(message, queue, None, urgent)?), move |machine| {
+        Ok(Proposal::new(Some(self.accept(message, queue, receipt, urgent)?), move |machine| {
             machine.enqueued(queue, false);
             let may_wake =
                 !machine.last_run_aborted && !machine.policy.notices_wait_for_prompt && machine.gate == Gate::Open;
@@ -175,9 +190,8 @@ impl Machine {
                 machine.activities.push_back(Activity::new(Plan::Run, origin.clone()));
             }
             if deliver_as == StreamingBehavior::Now {
-                machine.hurry(id.clone(), origin);
+                machine.hurry(id, origin);
             }
-            id
         }))
     }
 

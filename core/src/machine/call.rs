@@ -168,8 +168,10 @@ impl Machine {
             return self.end_call(at, ToolOutput::error(why), false, None);
         }
         match call.stage {
-            // It stays proposed, for the next worker.
-            Stage::Checking | Stage::Reported(CallReport::Cleared { .. }) if self.gate == Gate::Draining => {
+            // It stays proposed, or started if it waited for a child, for the next worker.
+            Stage::Checking | Stage::Reported(CallReport::Cleared { .. } | CallReport::Suspended)
+                if self.gate == Gate::Draining =>
+            {
                 self.active.shift_remove_index(at).inspect(|(_, call)| call.cancel.cancel());
                 return Progress::Made;
             }
@@ -278,6 +280,7 @@ impl Machine {
             let note = format!("The user approved this call with other arguments: {}\n", Value::from(edited.clone()));
             output.content.insert(0, Content::text(note));
         }
+        self.has_left_child |= duration_ms.is_none() && matches!(open.state, CallState::Started { idempotent: true });
         call.announce(&mut self.events);
         call.announce_end(output.clone(), duration_ms, false, &mut self.events);
         if call.is_detached() {

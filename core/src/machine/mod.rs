@@ -10,6 +10,7 @@ mod batch;
 mod boundary;
 mod branches;
 mod call;
+mod children;
 mod compaction;
 mod delivery;
 mod draft;
@@ -52,9 +53,10 @@ pub use self::policy::{CompactionOptions, RetryOptions};
 use self::turn_loop::{Step, Turn};
 use self::view::View;
 pub(crate) use self::view::valid_request;
-use crate::store::Change;
+pub(crate) use self::waiting::check_answer;
+use crate::store::{Change, ChildCall};
 use crate::tool::OutputSpec;
-use crate::vocabulary::{Error, Event, Message, Origin, PendingCall, Result, Usage};
+use crate::vocabulary::{Error, Event, Message, Origin, Result, Usage};
 
 pub(crate) struct Machine {
     pub ledger: Ledger,
@@ -71,6 +73,8 @@ pub(crate) struct Machine {
     pub model: usize,
     /// What was used since the session last told its ancestors.
     pub unreported: Usage,
+    /// A call that waited for a child has ended some other way, and the session has yet to tell its supervisor.
+    pub has_left_child: bool,
     rng: Rng,
     view: View,
     gate: Gate,
@@ -95,7 +99,7 @@ pub(crate) struct Machine {
     /// What came with a queued prompt and cannot be stored.
     senders: HashMap<Arc<str>, Sender>,
     expected: Option<Box<Expected>>,
-    child_calls: Vec<PendingCall>,
+    child_calls: Vec<ChildCall>,
     compacting: bool,
     pause: Pause,
     last_run_aborted: bool,
@@ -156,6 +160,7 @@ impl Machine {
             origin: None,
             model: 0,
             unreported: Usage::default(),
+            has_left_child: false,
             rng: Rng::with_seed(seed),
             gate: Gate::Restoring,
             activities: VecDeque::new(),
@@ -178,6 +183,8 @@ impl Machine {
             has_worked: false,
         };
         machine.restore_expected();
+        machine.set_child_calls(machine.ledger.descendants.waiting_calls());
+        machine.events.clear();
         Ok(machine)
     }
 
@@ -217,7 +224,11 @@ impl Machine {
             _ => None,
         };
         let delivered = if let Change::Append { message, .. } = &change { self.take_delivered(message) } else { None };
+        let refuses = matches!(change, Change::Refuse { .. });
         self.ledger.apply(change);
+        if refuses {
+            self.leave_children();
+        }
         let (Some(logged), true) = (logged, self.is_busy()) else { return };
         self.unreported += logged.usage().own;
         if let Logged::Message(message) = &logged {

@@ -21,7 +21,7 @@ impl Machine {
         self.expected.as_ref().map(|expected| &expected.spec)
     }
 
-    pub(super) fn output(&self) -> Option<[Value; 1]> {
+    pub fn output(&self) -> Option<[Value; 1]> {
         self.expected.as_ref()?.value.clone().map(|value| [value])
     }
 

@@ -36,7 +36,7 @@ impl Machine {
         }))
     }
 
-    fn removed(&mut self, ids: &[Arc<str>], were_shown: bool) {
+    pub(super) fn removed(&mut self, ids: &[Arc<str>], were_shown: bool) {
         ids.iter().for_each(|id| drop(self.senders.remove(id)));
         self.hurried.retain(|id| !ids.contains(id));
         if were_shown {

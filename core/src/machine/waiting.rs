@@ -6,18 +6,19 @@ use super::turn_loop::Step;
 use super::{Admitted, Gate, Machine, Proposal, Refusal};
 use crate::store::{Change, SentAs};
 use crate::vocabulary::{
-    CallAnswer, Error, ErrorCode, Event, Origin, PendingCall, PendingKind, QueueName, Result, ToolOutput, WhenWaiting,
+    CallAnswer, Error, ErrorCode, Event, Limits, Origin, PendingCall, PendingKind, QueueName, Result, ToolOutput,
+    WhenWaiting,
 };
 
 impl Machine {
     /// The session's own, then its descendants'.
     pub fn pending_calls(&self) -> Vec<PendingCall> {
         let own = self.ledger.calls.batch().values().filter_map(OpenCall::pending);
-        own.chain(self.child_calls.iter().cloned()).collect()
+        own.chain(self.child_calls.iter().map(|child| child.call.clone())).collect()
     }
 
     /// Whether the session's own work cannot end without an answer.
-    pub(super) fn is_waiting(&self) -> bool {
+    pub fn is_waiting(&self) -> bool {
         let calls = &self.ledger.calls;
         calls.has_waits() || calls.detached().values().any(|open| open.state.waits())
     }
@@ -31,19 +32,7 @@ impl Machine {
             let why = "it was answered or refused, or never waited";
             return Err(Error::new(ErrorCode::NotWaiting, format!("the call {id:.64} is not waiting: {why}")));
         };
-        let invalid = |why: String| Error::new(ErrorCode::InvalidInput, why);
-        match (kind, &answer) {
-            (PendingKind::Result, CallAnswer::Result(result)) => {
-                self.policy.limits.check_result(&ToolOutput::from_value(result.clone())).map_err(invalid)?;
-            }
-            _ if *kind == answer.kind() => {}
-            (PendingKind::Approval, _) => {
-                return Err(invalid(format!("the call {id} waits for approval: answer with `approve`")));
-            }
-            (PendingKind::Result, _) => {
-                return Err(invalid(format!("the call {id} waits for its result: answer with `result` or `error`")));
-            }
-        }
+        check_answer(id, *kind, &answer, &self.policy.limits)?;
         let tool_call_id = id.to_owned();
         Ok(Proposal::new(Some(Change::Answer { id: id.into(), answer }), move |machine| {
             machine.events.push(Event::ToolCallResolved { tool_call_id });
@@ -51,33 +40,6 @@ impl Machine {
             machine.go_on(origin);
             machine.next_settlement()
         }))
-    }
-
-    /// Runs a call again, with the same id, because the child that it waited for has stopped waiting.
-    pub fn rejoin_call(&mut self, id: &str, origin: Option<Origin>) -> Result<Proposal<()>> {
-        self.check_startable()?;
-        if self.rejoin_active(id) {
-            return Ok(Proposal::new(None, |_| ()));
-        }
-        if self.ledger.calls.get(id).is_none_or(|open| open.state != CallState::Suspended) {
-            return Err(Error::new(ErrorCode::NotWaiting, format!("the call {id:.64} is not waiting for a child")));
-        }
-        let id = id.to_owned();
-        Ok(Proposal::new(Some(Change::Start { id: id.clone(), idempotent: true }), move |machine| {
-            machine.rejoining.insert(id);
-            machine.turn.cursor = 0;
-            let activity = machine.go_on(origin);
-            activity.is_agent = true;
-        }))
-    }
-
-    /// Shows the waiting calls of the session's descendants, and announces those that came or went.
-    pub fn set_child_calls(&mut self, calls: Vec<PendingCall>) {
-        let gone = self.child_calls.iter().filter(|old| !calls.contains(old));
-        self.events.extend(gone.map(|call| Event::ToolCallResolved { tool_call_id: call.tool_call_id.clone() }));
-        let new = calls.iter().filter(|call| !self.child_calls.contains(call));
-        self.events.extend(new.cloned().map(Event::ToolCallWaiting));
-        self.child_calls = calls;
     }
 
     /// The change that refuses the calls which wait, and those behind them, if anything calls for that.
@@ -132,4 +94,17 @@ impl Machine {
             self.events.push(Event::ToolCallResolved { tool_call_id: id.into() });
         }
     }
+}
+
+/// Whether the answer can end that kind of wait.
+pub(crate) fn check_answer(id: &str, kind: PendingKind, answer: &CallAnswer, limits: &Limits) -> Result<()> {
+    let checked = match (kind, answer) {
+        (PendingKind::Result, CallAnswer::Result(result)) => {
+            limits.check_result(&ToolOutput::from_value(result.clone()))
+        }
+        _ if kind == answer.kind() => Ok(()),
+        (PendingKind::Approval, _) => Err(format!("the call {id} waits for approval: answer with `approve`")),
+        (PendingKind::Result, _) => Err(format!("the call {id} waits for its result: answer with `result` or `error`")),
+    };
+    checked.map_err(|why| Error::new(ErrorCode::InvalidInput, why))
 }

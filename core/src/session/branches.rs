@@ -35,8 +35,10 @@ impl Session {
         let (mut options, handlers, removed, family) = self.read(|state| {
             let (policy, queues) = (&state.machine.policy, &state.machine.ledger.queues);
             let sources = state.options.tool_sources.iter().map(|source| Arc::new(Borrowed(source.clone())) as _);
+            // The supervisor's tools reach this conversation's children, so the fork gets its own.
+            let delegates = |tool: &Tool| state.family.supervision.iter().any(|it| it.tools.contains(&tool.spec.name));
             let options = SessionOptions {
-                tools: state.toolbox.own(),
+                tools: state.toolbox.own().into_iter().filter(|tool| !delegates(tool)).collect(),
                 tool_sources: sources.collect(),
                 steering_mode: queues.mode(QueueName::Steering),
                 follow_up_mode: queues.mode(QueueName::FollowUp),
@@ -49,7 +51,11 @@ impl Session {
         });
         adjust(&mut options);
         let fork = Self::build(options, None, family, history)?;
-        fork.step(|state| (state.handlers, state.toolbox.removed) = (handlers, removed));
+        self.children().map(|children| children.attach_fork(&fork)).transpose()?;
+        fork.step(|state| {
+            (state.handlers, state.toolbox.removed) = (handlers, removed);
+            state.toolbox.drop_removed()
+        });
         Ok(fork)
     }
 

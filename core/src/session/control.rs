@@ -55,12 +55,23 @@ impl Session {
 
     /// Runs from the transcript and the queues as they stand.
     pub fn resume(&self) -> Run {
-        Run::new(self, self.check_may_wait().and_then(|()| self.step(|state| state.machine.resume(self.origin()))))
+        Run::new(self, self.check_may_wait().and_then(|()| self.admit_resume()))
     }
 
     /// As [`Self::resume`], without the wait.
     pub(crate) fn continue_run(&self) -> Result<()> {
-        self.step(|state| state.machine.resume(self.origin())).map(drop)
+        self.admit_resume().map(drop)
+    }
+
+    /// Children that were at work before a restart are something to go on with, too.
+    fn admit_resume(&self) -> Result<Admitted> {
+        let resumed = self.step(|state| state.machine.resume(self.origin()));
+        match resumed {
+            Err(error) if error.code == ErrorCode::NothingToDo && self.wake_children() => {
+                Ok(self.read(|state| state.machine.next_settlement()))
+            }
+            resumed => resumed,
+        }
     }
 
     /// Answers one of [`Self::pending_calls`]. The work goes on at once, and the outcome is that of the next settlement.
@@ -68,7 +79,11 @@ impl Session {
     /// The first answer wins: any later one fails with `not_waiting`. A tool or handler of this session may answer too,
     /// but cannot wait for the settlement, so its outcome comes at once.
     pub fn resolve_call(&self, tool_call_id: &str, answer: CallAnswer) -> Run {
-        let admitted = self.act(|state| state.machine.resolve_call(tool_call_id, answer, self.origin()));
+        let admitted = if self.read(|state| state.machine.is_child_call(tool_call_id)) {
+            self.resolve_child_call(tool_call_id, answer)
+        } else {
+            self.act(|state| state.machine.resolve_call(tool_call_id, answer, self.origin()))
+        };
         let may_wait = !self.is_waiting_for_caller();
         Run::new(self, admitted.map(|admitted| Admitted { settled: admitted.settled.filter(|_| may_wait), ..admitted }))
     }
@@ -143,6 +158,7 @@ impl Session {
 
     /// Resolves when the work accepted so far has settled and the listeners have seen its events.
     pub fn settled(&self) -> Done<Result<()>> {
+        self.wake_children();
         match self.check_may_wait() {
             Ok(()) => Done::new(futures_util::FutureExt::map(self.quiet(), Ok)),
             Err(error) => Done::now(Err(error)),

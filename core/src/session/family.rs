@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::children::Supervision;
 use super::handlers::Handlers;
-use super::{Hook, Session, SessionOptions, State, WeakSession, settings};
+use super::{Hook, Session, State, WeakSession, settings};
 use crate::callback::{Callback, Identity};
 use crate::machine::CallIds;
 use crate::model::Model;
-use crate::store::{Change, Stored};
-use crate::vocabulary::{Budget, PendingCall, Result, TotalUsage, Usage};
+use crate::store::Change;
+use crate::vocabulary::{Budget, Result, TotalUsage, Usage};
 
 #[derive(Default)]
 pub(super) struct Family {
@@ -21,13 +22,15 @@ pub(super) struct Family {
     parent: Option<Arc<Ancestor>>,
     /// This conversation as its children see it. It is made with the first of them.
     own: Option<Arc<Ancestor>>,
+    pub supervision: Option<Supervision>,
 }
 
 /// A conversation that has children. It outlives its session, so that closing that leaves no child unchecked.
-struct Ancestor {
-    session: WeakSession,
+pub(super) struct Ancestor {
+    pub session: WeakSession,
     parent: Option<Arc<Ancestor>>,
     call_ids: CallIds,
+    stored_as: Option<Identity>,
     /// No other lock is taken while this one is held.
     rules: Mutex<Rules>,
 }
@@ -46,6 +49,16 @@ impl Family {
     /// For a fork, which is under the same ancestors and has no children.
     pub fn beside(other: &Self) -> Self {
         Self { agent_id: other.agent_id.clone(), parent: other.parent.clone(), ..Self::default() }
+    }
+
+    pub fn of_agent(id: &str, parent: Option<Arc<Ancestor>>) -> Self {
+        let stored_as = parent.as_ref().and_then(|parent| parent.stored_as.clone());
+        Self { agent_id: Some(id.into()), stored_as, parent, ..Self::default() }
+    }
+
+    /// Whether that is the conversation which the session holds now.
+    pub fn is(&self, conversation: &Arc<Ancestor>) -> bool {
+        self.own.as_ref().is_some_and(|own| Arc::ptr_eq(own, conversation))
     }
 
     /// A new conversation has none of the old one's children.
@@ -79,12 +92,30 @@ impl Family {
 }
 
 impl State {
+    /// A session that is closing has let go of its handlers, so it cannot become a parent.
+    pub(super) fn as_ancestor(&mut self, session: &Session) -> Result<Arc<Ancestor>> {
+        if let Some(own) = &self.family.own {
+            return Ok(own.clone());
+        }
+        self.machine.check_open()?;
+        let stored_as = self.family.stored_as.clone();
+        let (session, parent, call_ids) =
+            (session.downgrade(), self.family.parent.clone(), self.machine.ledger.call_ids.clone());
+        Ok(self
+            .family
+            .own
+            .insert(Arc::new(Ancestor { session, parent, call_ids, stored_as, rules: Mutex::new(self.rules()) }))
+            .clone())
+    }
+
+    fn rules(&self) -> Rules {
+        Rules { handlers: self.handlers.clone(), budget: self.machine.policy.budget, spent: self.machine.ledger.usage }
+    }
+
     /// After each step: shows the children how things stand, and gives what the ancestors have yet to hear of.
     pub(super) fn take_charge(&mut self) -> Option<Charge> {
         if let Some(own) = self.family.own.as_ref().filter(|_| self.closing.is_none()) {
-            let (handlers, budget, spent) =
-                (self.handlers.clone(), self.machine.policy.budget, self.machine.ledger.usage);
-            *own.rules.lock() = Rules { handlers, budget, spent };
+            *own.rules.lock() = self.rules();
         }
         let usage = std::mem::take(&mut self.machine.unreported);
         self.family.parent.clone().filter(|_| usage != Usage::default()).map(|parent| Charge(parent, usage))
@@ -97,7 +128,7 @@ impl Charge {
         for ancestor in std::iter::successors(Some(&parent), |ancestor| ancestor.parent.as_ref()) {
             let counted = ancestor.session.upgrade().is_some_and(|session| {
                 session.step(|state| {
-                    let is_current = state.family.own.as_ref().is_some_and(|own| Arc::ptr_eq(own, ancestor));
+                    let is_current = state.family.is(ancestor);
                     // It counts toward the budget even if the store has no room for it.
                     if is_current && state.commit(Change::ChildSpend { usage }.into()).is_err() {
                         state.machine.apply(Change::ChildSpend { usage });
@@ -109,42 +140,5 @@ impl Charge {
                 ancestor.rules.lock().spent.children += usage;
             }
         }
-    }
-}
-
-impl Session {
-    /// Opens the session of one of this conversation's children.
-    pub(crate) fn open_child(&self, options: SessionOptions, stored: Option<Stored>, agent_id: &str) -> Result<Self> {
-        let parent = self.step(|state| {
-            let State { family, machine, .. } = state;
-            let (session, parent, call_ids) =
-                (self.downgrade(), family.parent.clone(), machine.ledger.call_ids.clone());
-            let rules =
-                Rules { handlers: state.handlers.clone(), budget: machine.policy.budget, spent: machine.ledger.usage };
-            family
-                .own
-                .get_or_insert_with(|| Arc::new(Ancestor { session, parent, call_ids, rules: Mutex::new(rules) }))
-                .clone()
-        });
-        let stored_as = self.read(|state| state.family.stored_as.clone());
-        Self::build(
-            options,
-            stored,
-            Family { agent_id: Some(agent_id.into()), stored_as, parent: Some(parent), own: None },
-            Vec::new(),
-        )
-    }
-
-    /// Runs a suspended call again, with the same id, because its child has stopped waiting.
-    pub(crate) fn rejoin_call(&self, tool_call_id: &str) -> Result<()> {
-        self.step(|state| {
-            let proposal = state.machine.rejoin_call(tool_call_id, self.origin())?;
-            state.commit(proposal)
-        })
-    }
-
-    /// Shows the waiting calls of all descendants among this session's `pendingCalls`.
-    pub(crate) fn set_child_calls(&self, calls: Vec<PendingCall>) {
-        self.step(|state| state.machine.set_child_calls(calls));
     }
 }

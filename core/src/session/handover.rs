@@ -12,14 +12,22 @@ use crate::vocabulary::{Disposition, Error, ErrorCode, Outcome, Result};
 
 impl Session {
     /// Goes on with the work that was under way when the last worker left, if there was any.
+    ///
+    /// Its stored children go on too, so attach their supervisor first. Without one, their work is given up.
     pub fn recover(&self) -> Result<Option<Run>> {
         let admitted =
             self.step(|state| Ok::<_, Error>(state.machine.recover()?.then(|| state.machine.next_settlement())))?;
+        if self.children().is_some() {
+            self.wake_children();
+        } else {
+            self.give_up_children()?;
+        }
         Ok(admitted.map(|admitted| Run::new(self, Ok(admitted))))
     }
 
     /// Settles the work that was under way with this error, and runs none of it. The queues stay.
     pub fn give_up(&self, error: Error) -> Result<()> {
+        self.give_up_children()?;
         self.step(|state| {
             state.machine.recover()?;
             state.machine.fail(error);
@@ -48,11 +56,13 @@ impl Session {
     /// The work stays recorded as under way. Whoever waits for it here gets the error `closed`.
     pub fn drain(&self, time: Duration) -> Done<Result<()>> {
         let (session, calls_ended) = (self.clone(), self.step(|state| state.machine.drain()));
+        let children_left = self.leave_children(time);
         let drained = runtime::spawn(async move {
             tokio::select! {
                 () = calls_ended => {}
                 () = runtime::sleep(time) => {}
             }
+            children_left.await;
             let flush = session.let_go();
             let flushed = OptionFuture::from(flush).await;
             session.close().await;
@@ -63,7 +73,7 @@ impl Session {
 
     /// For a worker that has lost the session: stops all work, records nothing more, and closes.
     pub fn abandon(&self) -> Done<super::Closed> {
-        drop(self.let_go());
+        drop((self.let_go(), self.leave_children(Duration::ZERO)));
         self.close()
     }
 

@@ -89,7 +89,7 @@ impl Session {
             let old = (std::mem::replace(&mut state.machine, machine), std::mem::replace(&mut state.journal, journal));
             Ok((cleared, old, std::mem::take(&mut state.recall), state.family.forget_children()))
         });
-        restarted.map(|(cleared, ..)| cleared)
+        restarted.map(|(cleared, ..)| cleared).inspect(|_| drop(self.leave_children(Duration::ZERO)))
     }
 
     /// Tells the `session_start` handlers that have not yet heard of this conversation.
@@ -123,7 +123,8 @@ impl Session {
 
     async fn shut_down(self) -> Closed {
         OptionFuture::from(self.read(|state| state.machine.settled())).await;
-        let unfinished_handlers = self.run_shutdown_handlers().await;
+        let children_left = self.leave_children(self.0.abort_grace);
+        let (unfinished_handlers, _) = tokio::join!(self.run_shutdown_handlers(), children_left);
         let ending = Signal::default();
         ending.abort.cancel();
         self.catch_up(Pace::holds_results, &ending).await;
@@ -134,6 +135,7 @@ impl Session {
                 std::mem::take(&mut state.handlers),
                 std::mem::take(&mut state.recall),
                 state.family.forget_children(),
+                state.family.supervision.take(),
             );
             state.machine.watched = false;
             let rest = (kept, state.journal.store.take(), state.machine.origin.take());

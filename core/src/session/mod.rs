@@ -1,6 +1,7 @@
 //! A session: the machine behind a lock, the driver that does its I/O, and the public face of both.
 
 mod branches;
+mod children;
 mod control;
 mod driver;
 mod event_stream;
@@ -11,6 +12,7 @@ mod hooks;
 mod intake;
 mod journal;
 mod lifecycle;
+mod lineage;
 mod listeners;
 mod open;
 mod options;
@@ -28,6 +30,7 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, Shared as SharedFuture};
 use parking_lot::Mutex;
 
+pub(crate) use self::children::Children;
 pub use self::event_stream::EventStream;
 use self::family::Family;
 use self::handlers::Handlers;
@@ -35,6 +38,7 @@ pub use self::hooks::*;
 pub(crate) use self::intake::Screened;
 pub(crate) use self::journal::Journal;
 pub use self::lifecycle::Closed;
+pub(crate) use self::lineage::Lineage;
 pub use self::listeners::Subscription;
 use self::listeners::Taps;
 pub(crate) use self::listeners::{Pace, Tap};
@@ -151,9 +155,10 @@ impl Session {
         state.machine.now = ids::now_ms();
         let result = transition(&mut state);
         state.advance(&self.0.unflushed);
-        let charge = state.take_charge();
+        let (charge, news) = (state.take_charge(), state.take_news());
         drop(state);
         charge.into_iter().for_each(family::Charge::pass_up);
+        news.into_iter().for_each(|(children, origin)| children.attend(origin));
         result
     }
 

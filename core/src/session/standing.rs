@@ -1,5 +1,6 @@
 //! What a session store needs to know of a session, and what it tells the session about itself.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -8,7 +9,6 @@ use super::Session;
 use crate::callback::Identity;
 use crate::store::{Change, Work};
 
-#[derive(Clone, Copy)]
 pub(crate) struct Standing {
     pub workload: Workload,
     pub has_waiting_calls: bool,
@@ -19,20 +19,25 @@ pub(crate) struct Standing {
 }
 
 /// The work that a worker who opened the session would go on with.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(crate) struct Workload {
     own: Work,
+    /// The descendants that are queued or running.
+    agents: HashSet<Arc<str>>,
 }
 
 impl Workload {
     pub fn follow(&mut self, change: &Change) {
-        if let Change::Work { state } = change {
-            self.own = *state;
+        match change {
+            Change::Work { state } => self.own = *state,
+            Change::Agent { agent, state: Some(state) } if state.working => _ = self.agents.insert(agent.clone()),
+            Change::Agent { agent, .. } => _ = self.agents.remove(agent),
+            _ => {}
         }
     }
 
     pub fn is_any(&self) -> bool {
-        self.own != Work::Idle
+        self.own != Work::Idle || !self.agents.is_empty()
     }
 }
 
@@ -41,7 +46,10 @@ impl Session {
     pub(crate) fn with_standing<T>(&self, look: impl FnOnce(Standing) -> T) -> T {
         self.read(|state| {
             look(Standing {
-                workload: Workload { own: state.machine.ledger.work },
+                workload: Workload {
+                    own: state.machine.ledger.work,
+                    agents: state.machine.ledger.descendants.working.clone(),
+                },
                 has_waiting_calls: !state.machine.pending_calls().is_empty(),
                 is_quiet: !state.machine.is_busy(),
                 is_recording: state.journal.store.is_some(),

@@ -56,6 +56,13 @@ impl Toolbox {
         self.drop_removed();
     }
 
+    /// Forgets what the sources gave, so that the next run asks them again. The caller drops the sets outside the lock.
+    pub fn unload(&mut self) -> [Arc<ToolSet>; 2] {
+        let own = ToolSet::of(self.own().iter());
+        (self.loaded, self.loading) = (Vec::new(), self.sources.clone());
+        [std::mem::replace(&mut self.offered, own.clone()), std::mem::replace(&mut self.tools, own)]
+    }
+
     /// Gives the set as it was, for the caller to drop outside the lock.
     pub fn drop_removed(&mut self) -> Arc<ToolSet> {
         let is_kept = |tool: &&Tool| !self.removed.contains(&tool.spec.name);

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::vocabulary::{
-    CallAnswer, Disposition, Document, Error, Image, Message, OutcomeStop, PendingKind, QueueMode, QueueName, Usage,
+    CallAnswer, Disposition, Document, Error, Image, Message, OutcomeStop, PendingCall, PendingKind, QueueMode,
+    QueueName, Usage,
 };
 
 /// One atomic step. A live session and a reopened one are both built by applying these in order.
@@ -96,6 +97,10 @@ pub enum Change {
     Spend { usage: Usage },
     /// What a descendant has used.
     ChildSpend { usage: Usage },
+    /// Where a descendant that is stored with the session stands. Without a state it is forgotten, with its changes.
+    Agent { agent: Arc<str>, state: Option<Arc<AgentState>> },
+    /// A change of that descendant's own session.
+    Child { agent: Arc<str>, change: Box<Change> },
     /// How the work on the latest prompt ended.
     End(Ending),
     /// Whether work is under way, for a worker that takes the session over.
@@ -152,6 +157,25 @@ pub struct Ending {
     /// In a list, because null is a value too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) output: Option<[Value; 1]>,
+}
+
+/// Where a child agent stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentState {
+    /// It is queued or running, so the session needs a worker.
+    pub(crate) working: bool,
+    /// Its own calls that wait.
+    pub(crate) calls: Vec<ChildCall>,
+    /// The rest, which only its supervisor reads.
+    pub(crate) saved: Value,
+}
+
+/// A descendant's call that waits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ChildCall {
+    pub call: PendingCall,
+    /// The session's own call that waits for that descendant in the foreground. Refusing that one refuses this too.
+    pub via: Option<String>,
 }
 
 /// What a worker that takes a session over should do with it.

@@ -15,7 +15,8 @@ pub const ENTRY_NESTING: usize = MAX_NESTING + 16;
 pub const ESSENTIAL: &str = "midrun.";
 /// One that does not know a record with this prefix skips it, so that a program can go back to an older midrun.
 pub const OPTIONAL: &str = "midrun:";
-pub const OPTIONAL_RECORDS: [&str; 7] = ["start", "receipt", "rewind", "childSpend", "end", "work", "note"];
+pub const OPTIONAL_RECORDS: [&str; 9] =
+    ["start", "receipt", "rewind", "childSpend", "end", "work", "note", "agent", "child"];
 
 /// An `accept` has this name if it has documents, which an older midrun would drop.
 pub const ACCEPT_DOCUMENTS: &str = "acceptDocuments";

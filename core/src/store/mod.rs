@@ -14,7 +14,8 @@ mod read;
 mod tests;
 mod tree;
 
-pub use change::{Change, Ending, Queued, Work};
+pub(crate) use change::ChildCall;
+pub use change::{AgentState, Change, Ending, Queued, Work};
 pub(crate) use change::{OutputSchema, SentAs};
 pub use contract::{Reliance, Store, Stored};
 pub(crate) use file::read_file;

@@ -1,14 +1,15 @@
 //! A handle to one child agent.
 
+use super::entry::{Invocation, Steer};
 use super::roster::Roster;
-use super::{AgentRecord, Supervisor};
+use super::{AgentRecord, AgentStatus, Supervisor};
 use crate::session::{Done, Session};
-use crate::vocabulary::{Error, ErrorCode, Origin, Result};
+use crate::vocabulary::{CallAnswer, Error, ErrorCode, Origin, Result};
 
 /// The agent is not evicted while a handle to it lives.
 pub struct Agent {
-    supervisor: Supervisor,
-    number: u64,
+    pub(super) supervisor: Supervisor,
+    pub(super) number: u64,
     origin: Option<Origin>,
 }
 
@@ -28,7 +29,7 @@ impl Agent {
 
     /// The id that its record, its parent's model and [`Supervisor::agent`] know it by.
     pub fn id(&self) -> String {
-        self.supervisor.0.roster.lock().entry(self.number).record.id.clone()
+        self.supervisor.step(|roster| roster.entry(self.number).record.id.clone())
     }
 
     /// The record as it stands. Looking at it does not count as reading the result.
@@ -41,10 +42,19 @@ impl Agent {
 
     /// Steers the agent, also before it has started. One that never arrives is listed in the record's `undelivered`.
     pub fn steer(&self, text: impl Into<String>) -> Result<()> {
-        let text = text.into();
-        self.supervisor.check_text(&text)?;
+        self.send(Steer::new(text.into(), false))
+    }
+
+    /// As [`Self::steer`], and ends the agent's current turn for it as [`Session::steer_now`] does.
+    pub fn steer_now(&self, text: impl Into<String>) -> Result<()> {
+        self.send(Steer::new(text.into(), true))
+    }
+
+    fn send(&self, steer: Steer) -> Result<()> {
+        self.supervisor.check_text(&steer.text)?;
         let limit = self.supervisor.0.options.session.limits.queue_messages;
         self.supervisor.step(|roster| {
+            roster.wake_family(self.number, self.origin.clone())?;
             let entry = roster.entry(self.number);
             if entry.record.status.has_ended() {
                 let why = format!("{} has ended ({}); resume it to say more", entry.record.id, entry.record.status);
@@ -54,15 +64,47 @@ impl Agent {
             if entry.invocation.inbox.len() + queued >= limit {
                 return Err(Error::limit("the number of queued messages", "queueMessages", limit));
             }
-            entry.invocation.inbox.push_back(text);
+            let refuses_waits = steer.now;
+            entry.invocation.inbox.push_back(steer);
+            roster.save(self.number).inspect_err(|_| drop(roster.entry(self.number).invocation.inbox.pop_back()))?;
+            if refuses_waits {
+                roster.set_waits(self.number, Vec::new());
+            }
             roster.nudge(self.number);
             Ok(())
         })
     }
 
-    /// Stops the agent, whether it is queued, starting or running. It does nothing to one that has ended.
+    /// Answers one of the record's `pending_calls`. The first answer wins, here or on an ancestor.
+    ///
+    /// The wait gives the record when the agent has ended, or waits again. It does not count as reading the result.
+    pub fn resolve_call(&self, tool_call_id: &str, answer: CallAnswer) -> Result<Done<AgentRecord>> {
+        let limits = &self.supervisor.0.options.session.limits;
+        let (mut changes, may_wait) = self.supervisor.step(|roster| {
+            roster.absorb(self.number);
+            roster.resolve(self.number, tool_call_id, answer, self.origin.clone(), limits)?;
+            let may_wait = self.supervisor.calling_agent(roster).is_none();
+            Ok::<_, Error>((roster.entry(self.number).invocation.end.subscribe(), may_wait))
+        })?;
+        let agent = self.clone();
+        Ok(Done::new(async move {
+            loop {
+                let ended = changes.borrow_and_update().clone();
+                let record = ended.unwrap_or_else(|| agent.record());
+                let is_at_work = matches!(record.status, AgentStatus::Queued | AgentStatus::Running);
+                if !(is_at_work && may_wait) || changes.changed().await.is_err() {
+                    return record;
+                }
+            }
+        }))
+    }
+
+    /// Stops the agent, whether it is queued, starting, running or waiting. It does nothing to one that has ended.
     pub fn abort(&self) {
-        self.supervisor.step(|roster| roster.stop(self.number));
+        self.supervisor.step(|roster| {
+            roster.stop(self.number);
+            roster.wake_family(self.number, self.origin.clone()).ok();
+        });
     }
 
     /// Gives an agent that has ended a new prompt in the same conversation, in the background.
@@ -74,50 +116,33 @@ impl Agent {
     pub fn resume_with(&self, prompt: impl Into<String>, foreground: bool) -> Result<()> {
         let prompt = prompt.into();
         self.supervisor.check_text(&prompt)?;
-        self.supervisor.step(|roster| {
-            roster.check_open()?;
-            let record = &roster.entry(self.number).record;
-            if !record.status.has_ended() {
-                let why = format!("{} is still {}; steer it instead", record.id, record.status);
-                return Err(Error::new(ErrorCode::Busy, why));
-            }
-            roster.mark_read(self.number);
-            roster.entry(self.number).renew(prompt, foreground, self.origin.clone());
-            roster.launch(self.number);
-            Ok(())
-        })
+        self.supervisor
+            .step(|roster| roster.renew(self.number, Invocation::new(prompt, foreground, self.origin.clone())))
     }
 
-    /// Waits for the end of the current invocation. Dropping the wait leaves the agent running and its result unread.
+    /// Waits for the end of the current invocation, however long it waits for answers on the way.
+    ///
+    /// Dropping the wait leaves the agent running and its result unread.
     pub fn result(&self) -> Done<Result<AgentRecord>> {
-        let caller = self.supervisor.calling_agent(&self.supervisor.0.roster.lock());
-        self.result_for(caller)
-    }
-
-    /// `waiter` is the number of whoever waits. If that is an agent, it lends its slot.
-    pub(super) fn result_for(&self, waiter: Option<u64>) -> Done<Result<AgentRecord>> {
         let waiting = self.supervisor.step(|roster| {
-            let entry = roster.entry(self.number);
-            if entry.session().is_some_and(Session::is_waiting_for_caller) {
+            if roster.entry(self.number).session().is_some_and(Session::is_waiting_for_caller) {
                 return Err(Error::new(ErrorCode::WouldDeadlock, "an agent cannot wait for its own result"));
             }
-            let (serial, ended) = (entry.invocation.serial, entry.invocation.ended.clone());
-            let is_active = |number: &u64| roster.active.contains(number);
-            if let Some(lender) = waiter.filter(|waiter| is_active(waiter) && is_active(&self.number)) {
-                roster.slots.offer(lender, self.number);
-                roster.fill_slots();
-            }
-            Ok((Self::new(&self.supervisor, roster, self.number), serial, ended))
+            roster.wake_family(self.number, self.origin.clone()).ok();
+            self.supervisor.calling_agent(roster).into_iter().for_each(|caller| roster.lend_slot(caller, self.number));
+            let invocation = &roster.entry(self.number).invocation;
+            let (serial, end) = (invocation.serial, invocation.end.subscribe());
+            Ok((Self::new(&self.supervisor, roster, self.number), serial, end))
         });
         Done::new(async move {
-            let (agent, serial, ended) = waiting?;
-            let record = ended.await.map_err(|_| Error::new(ErrorCode::Internal, "the agent was dropped"))?;
+            let (agent, serial, mut end) = waiting?;
+            let record = end.wait_for(Option::is_some).await.ok().and_then(|record| record.clone());
             agent.supervisor.step(|roster| {
                 if roster.entry(agent.number).invocation.serial == serial {
                     roster.mark_read(agent.number);
                 }
             });
-            Ok(record)
+            record.ok_or_else(|| Error::new(ErrorCode::Internal, "the agent was dropped"))
         })
     }
 }

@@ -1,23 +1,14 @@
 //! Who is whose child, and who hears of an agent's end.
 
-use std::sync::Arc;
-
 use super::roster::{Conversation, Roster};
-use crate::session::Session;
+use crate::session::Lineage;
 use crate::vocabulary::{Notice, StreamingBehavior};
 
 impl Roster {
-    pub fn add_conversation(&mut self, session: &Session) -> u64 {
+    pub fn add_conversation(&mut self, lineage: Lineage) -> u64 {
         let number = self.next_number();
-        self.conversations
-            .insert(number, Conversation { session: session.downgrade(), id: session.state().session_id });
+        self.conversations.insert(number, Conversation { lineage, dormant: false });
         number
-    }
-
-    /// The conversation is over. Its agents go on, but nobody is left to read their results.
-    pub fn leave(&mut self, conversation: u64) {
-        self.conversations.remove(&conversation);
-        self.descendants(conversation).into_iter().for_each(|number| self.review(number));
     }
 
     pub fn children_of(&self, parent: u64) -> impl Iterator<Item = u64> {
@@ -35,6 +26,19 @@ impl Roster {
         found
     }
 
+    /// The agent, its parent, and so on.
+    pub fn line_of(&self, number: u64) -> Vec<u64> {
+        std::iter::successors(Some(number), |below| self.agents.get(below)?.parent).collect()
+    }
+
+    pub fn depth_of(&self, number: u64) -> u32 {
+        self.agents.get(&number).map_or(0, |entry| entry.depth)
+    }
+
+    pub fn ancestor_at(&self, number: u64, depth: u32) -> Option<u64> {
+        self.line_of(number).into_iter().find(|&above| self.depth_of(above) == depth)
+    }
+
     /// Who is to hear of the agent's end: the nearest ancestor that has not ended itself.
     pub fn hearer(&self, number: u64) -> Option<u64> {
         let parent = self.agents.get(&number)?.parent?;
@@ -45,19 +49,20 @@ impl Roster {
         }
     }
 
-    /// The session of a conversation or an agent.
-    pub fn session_of(&self, number: u64) -> Option<Session> {
+    /// The way to a conversation, or to an agent whose session is open.
+    pub fn lineage_of(&self, number: u64) -> Option<Lineage> {
         match self.conversations.get(&number) {
-            Some(Conversation { session, id }) => session.upgrade().filter(|session| session.state().session_id == *id),
-            None => self.agents.get(&number)?.session().cloned(),
+            Some(conversation) => Some(conversation.lineage.clone()),
+            None => self.agents.get(&number)?.session()?.lineage().ok(),
         }
     }
 
-    /// Tells of a background agent's end, unless someone has heard of it already.
-    pub fn report(&mut self, number: u64) -> Option<()> {
-        let hearer = self.hearer(number).filter(|_| self.closing.is_none())?;
-        let (record, invocation) = self.agents.get(&number).map(|entry| (&entry.record, &entry.invocation))?;
-        if !record.status.has_ended() || invocation.foreground || !invocation.unread || invocation.told.is_some() {
+    /// Tells of a background agent's end, unless someone has heard of it already. Gives who was told.
+    pub fn report(&mut self, number: u64) -> Option<u64> {
+        let entry = self.agents.get(&number).filter(|entry| entry.record.status.has_ended() && !entry.shelved)?;
+        let (record, invocation) = (&entry.record, &entry.invocation);
+        // A foreground agent's own call tells of it.
+        if invocation.foreground || invocation.read || invocation.told.is_some() || self.closing.is_some() {
             return None;
         }
         let notice = Notice {
@@ -70,42 +75,50 @@ impl Roster {
             urgent: false,
             custom_type: Some("agent_end".into()),
         };
-        let session = self.session_of(hearer)?;
-        let past_full_queues = |_| session.send_message(Notice { urgent: true, ..notice.clone() });
-        let id: Arc<str> = session.send_message(notice.clone()).or_else(past_full_queues).ok()?;
-        self.entry(number).invocation.told = Some((hearer, id.clone()));
-        self.agents.get_mut(&hearer)?.invocation.notices.insert(id, number);
-        self.nudge(hearer);
-        Some(())
+        let hearer = self.hearer(number)?;
+        if let Some(lineage) = self.lineage_of(hearer) {
+            lineage.notify_once(&entry.notice_id(), notice, invocation.origin.clone()).ok()?;
+            self.entry(number).invocation.told = Some(self.depth_of(hearer));
+        }
+        if self.active.contains(&hearer) {
+            self.nudge(hearer);
+        }
+        Some(hearer)
     }
 
     /// Tells of the ends that came while the ancestor could not be told.
     pub fn report_below(&mut self, ancestor: u64) {
         for number in self.descendants(ancestor) {
-            self.report(number);
+            if self.report(number).is_some() {
+                self.save(number).ok();
+            }
         }
     }
 
     /// An agent has ended. What it had yet to hear of its descendants goes to its own ancestors.
     pub fn pass_up(&mut self, ended: u64) {
-        let unheard = std::mem::take(&mut self.entry(ended).invocation.notices);
+        let (depth, lineage) = (self.depth_of(ended), self.lineage_of(ended));
         for number in self.descendants(ended) {
-            let invocation = &mut self.entry(number).invocation;
-            if let Some((_, id)) = invocation.told.take_if(|(hearer, _)| *hearer == ended) {
-                invocation.unread &= unheard.contains_key(&id);
+            let entry = self.entry(number);
+            if entry.invocation.told.take_if(|told| *told == depth).is_some() {
+                entry.invocation.read |= lineage.as_ref().is_some_and(|lineage| !lineage.take_back(&entry.notice_id()));
+                self.report(number);
+                self.save(number).ok();
+            } else if self.report(number).is_some() {
+                self.save(number).ok();
             }
-            self.report(number);
             self.review(number);
         }
     }
 
     /// The result has been read, or is about to be replaced, so nobody need hear of it.
     pub fn mark_read(&mut self, number: u64) {
-        let invocation = &mut self.entry(number).invocation;
-        invocation.unread = false;
-        if let Some((hearer, id)) = invocation.told.clone() {
-            self.session_of(hearer).iter().for_each(|session| drop(session.withdraw_queued(&id)));
-            self.agents.get_mut(&hearer).and_then(|entry| entry.invocation.notices.remove(&id));
+        let entry = self.entry(number);
+        if std::mem::replace(&mut entry.invocation.read, true) {
+            return;
         }
+        let (told, id) = (entry.invocation.told, entry.notice_id());
+        told.and_then(|depth| self.lineage_of(self.ancestor_at(number, depth)?)).map(|hearer| hearer.take_back(&id));
+        self.save(number).ok();
     }
 }

@@ -5,15 +5,19 @@
 
 mod agent;
 mod delegation;
+mod ending;
 mod entry;
 mod kinship;
 mod options;
+mod parent;
 mod progress;
 mod record;
 mod retention;
 mod roster;
 mod slots;
+mod storage;
 mod turn_limit;
+mod waiting;
 mod work;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,15 +30,17 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub use self::agent::Agent;
-use self::entry::Invocation;
+use self::entry::{Entry, Invocation};
 pub use self::options::{AgentType, Setup, SpawnOptions, SupervisorOptions};
 pub use self::record::{AgentChange, AgentRecord, AgentStatus, AgentUsage, SupervisorClosed, SupervisorEvent};
 pub(crate) use self::roster::Watcher;
-use self::roster::{Job, Roster};
+use self::roster::{Delay, Job, Roster};
 use crate::outbox::Outbox;
 use crate::runtime;
 use crate::session::{Done, Session, Subscription};
-use crate::vocabulary::{Error, ErrorCode, Result};
+use crate::vocabulary::{Origin, Result};
+
+const EVICTION_RETRY: Duration = Duration::from_secs(1);
 
 /// Runs child agents, each in a session of its own. Clones share the same agents.
 #[derive(Clone)]
@@ -47,13 +53,19 @@ struct Shared {
     options: SupervisorOptions,
     /// Taken before a session's lock, never after.
     roster: Mutex<Roster>,
+    /// The parents that have gone on or left a call. A session may say so under the roster's lock, so it waits here.
+    news: Mutex<Vec<(u64, Option<Origin>)>>,
 }
 
 impl Supervisor {
     /// Checks the options, and starts nothing.
     pub fn new(options: SupervisorOptions) -> Result<Self> {
         options.check()?;
-        Ok(Self(Arc::new(Shared { roster: Mutex::new(Roster::new(options.max_concurrent)), options })))
+        Ok(Self(Arc::new(Shared {
+            roster: Mutex::new(Roster::new(options.max_concurrent)),
+            news: Mutex::default(),
+            options,
+        })))
     }
 
     /// Starts a background agent, or queues it, and returns at once.
@@ -62,47 +74,40 @@ impl Supervisor {
     }
 
     /// As [`Self::spawn`], with options.
-    pub fn spawn_with(&self, kind: &str, task: impl Into<String>, options: SpawnOptions) -> Result<Agent> {
-        self.spawn_for(None, kind, task.into(), options)
-    }
-
-    fn spawn_for(&self, parent: Option<u64>, kind: &str, task: String, mut options: SpawnOptions) -> Result<Agent> {
-        let types = &self.0.options.agents;
-        if !types.contains_key(kind) {
-            let known = types.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-            return Err(Error::new(
-                ErrorCode::UnknownAgent,
-                format!("there is no agent type {kind:.64}; there are: {known}"),
-            ));
-        }
+    pub fn spawn_with(&self, kind: &str, task: impl Into<String>, mut options: SpawnOptions) -> Result<Agent> {
+        let task = task.into();
         self.check_text(&task)?;
-        // From the operating system, since a forked process would repeat a generator's numbers.
-        let id = format!("agent-{:012x}", uuid::Uuid::new_v4().as_u128() >> 80);
-        let record = AgentRecord { id, r#type: kind.into(), ..AgentRecord::default() };
-        let invocation = Invocation::new(0, task, options.foreground, options.origin.take());
+        let invocation = Invocation::new(task, options.foreground, options.origin.take());
         self.step(|roster| {
-            roster.check_open()?;
-            let number = roster.add(parent, record, options, invocation);
-            roster.launch(number);
+            let number = self.enrol(roster, kind, Entry { options, invocation, ..Entry::default() })?;
             Ok(Agent::new(self, roster, number))
         })
     }
 
-    /// A handle to an agent that has not been evicted.
-    pub fn agent(&self, id: &str) -> Result<Agent> {
-        self.find(id, |_, _| true)
+    fn enrol(&self, roster: &mut Roster, kind: &str, entry: Entry) -> Result<u64> {
+        self.0.options.kind(kind)?;
+        roster.check_open()?;
+        entry.parent.map(|parent| roster.wake_family(parent, None)).transpose()?;
+        // From the operating system, since a forked process would repeat a generator's numbers.
+        let id = format!("agent-{:012x}", uuid::Uuid::new_v4().as_u128() >> 80);
+        let number =
+            roster.add(Entry { record: AgentRecord { id, r#type: kind.into(), ..AgentRecord::default() }, ..entry });
+        roster.launch(number);
+        Ok(number)
     }
 
-    fn find(&self, id: &str, reachable: impl FnOnce(&Roster, u64) -> bool) -> Result<Agent> {
-        self.step(|roster| match roster.numbers.get(id).copied().filter(|&number| reachable(roster, number)) {
-            Some(number) => Ok(Agent::new(self, roster, number)),
-            None => Err(Error::new(ErrorCode::UnknownAgent, format!("there is no agent {id:.64}"))),
-        })
+    /// A handle to an agent that has not been evicted.
+    pub fn agent(&self, id: &str) -> Result<Agent> {
+        self.step(|roster| roster.find(id, |_, _| true).map(|number| Agent::new(self, roster, number)))
     }
 
     /// Every agent that has not been evicted, oldest first.
     pub fn records(&self) -> Vec<AgentRecord> {
-        self.0.roster.lock().agents.values().map(|entry| entry.record.clone()).collect()
+        self.step(|roster| {
+            let current =
+                roster.agents.iter().filter(|(number, entry)| roster.numbers.get(&entry.record.id) == Some(number));
+            current.map(|(_, entry)| entry.record.clone()).collect()
+        })
     }
 
     /// Calls `listener` with every change of every agent, in order, on a thread where it may block.
@@ -131,29 +136,33 @@ impl Supervisor {
     }
 
     /// Stops every agent and closes their sessions side by side, each with its 3 s. Twice is fine.
+    ///
+    /// An agent that is stored with its parent goes on when that is opened again, unless a running call waits for it.
     pub fn close(&self) -> Done<SupervisorClosed> {
         let waits = self.calling_agent(&self.0.roster.lock()).is_none();
         let closing = self.step(|roster| {
             let start = || runtime::spawn(self.clone().shut_down()).map(Result::unwrap_or_default).boxed().shared();
             let closing = roster.closing.get_or_insert_with(start).clone();
-            roster.active.clone().into_iter().for_each(|number| roster.stop(number));
+            let is_attended = |entry: &Entry| {
+                let is_running = entry.invocation.working && !entry.invocation.blocked;
+                entry.depth == 1 && entry.invocation.foreground && is_running
+            };
+            let stays = |number: &u64| roster.agents[number].home.is_some() && !is_attended(&roster.agents[number]);
+            let (stored, others): (Vec<_>, Vec<_>) = roster.active.iter().copied().partition(stays);
+            roster.shelve(&stored, Duration::from_millis(self.0.options.session.abort_grace_ms));
+            others.into_iter().for_each(|number| roster.stop(number));
             closing
         });
         if waits { Done::new(closing) } else { Done::now(SupervisorClosed::default()) }
     }
 
     async fn shut_down(self) -> SupervisorClosed {
-        let agents: Vec<_> = self
-            .0
-            .roster
-            .lock()
-            .agents
-            .iter()
-            .map(|(&number, entry)| (number, entry.invocation.ended.clone()))
-            .collect();
+        let agents: Vec<_> = self.step(|roster| {
+            roster.agents.iter().map(|(&number, entry)| (number, entry.invocation.end.subscribe())).collect()
+        });
         let this = &self;
-        let closes = agents.into_iter().map(|(number, ended)| async move {
-            let id = ended.await.ok()?.id;
+        let closes = agents.into_iter().map(|(number, mut end)| async move {
+            let id = end.wait_for(Option::is_some).await.ok()?.as_ref()?.id.clone();
             let session = this.step(|roster| roster.entry(number).live.take())?.session;
             (session.close().await.unfinished_handlers > 0).then_some(id)
         });
@@ -163,10 +172,12 @@ impl Supervisor {
         SupervisorClosed { unfinished }
     }
 
-    /// Resolves when one agent that is active now has ended. `None` if there is none.
+    /// Resolves when one agent that is at work now has another status. `None` if nothing will happen by itself.
     pub(crate) fn some_end(&self) -> Option<impl Future<Output = ()> + Send + use<>> {
         let roster = self.0.roster.lock();
-        roster.active.first().map(|number| roster.agents[number].invocation.ended.clone().map(drop))
+        let at_work =
+            roster.active.iter().map(|number| &roster.agents[number].invocation).find(|invocation| invocation.working);
+        at_work.map(|invocation| invocation.end.subscribe()).map(|mut end| async move { drop(end.changed().await) })
     }
 
     /// The agent whose tool or handler is making this call, if any.
@@ -183,6 +194,11 @@ impl Supervisor {
 
     fn step<T>(&self, change: impl FnOnce(&mut Roster) -> T) -> T {
         let mut roster = self.0.roster.lock();
+        let news = std::mem::take(&mut *self.0.news.lock());
+        for (parent, origin) in news {
+            roster.wake(parent, origin);
+            roster.stop_unawaited(parent);
+        }
         let result = change(&mut roster);
         let (watchers, jobs) = (roster.watchers.clone(), std::mem::take(&mut roster.jobs));
         drop(roster);
@@ -195,9 +211,14 @@ impl Supervisor {
         match job {
             Job::Work(number) => drop(runtime::spawn(self.clone().work(number))),
             Job::Forward(number) => drop(runtime::spawn(self.clone().forward(number))),
-            Job::Expire(number, timer) => {
-                let retain = Duration::from_millis(self.0.options.retain_ms);
-                runtime::spawn(self.downgrade().expire_after(retain, number, timer));
+            Job::Release(number) => drop(runtime::spawn(self.clone().release_servers(number))),
+            Job::Expire(number, delay, timer) => {
+                let delay = match delay {
+                    Delay::None => Duration::ZERO,
+                    Delay::Retention => Duration::from_millis(self.0.options.retain_ms),
+                    Delay::Retry => EVICTION_RETRY,
+                };
+                runtime::spawn(self.downgrade().expire_after(delay, number, timer));
             }
             Job::Close(entry) => entry.session().iter().for_each(|session| drop(session.close())),
         }
@@ -213,8 +234,8 @@ impl WeakSupervisor {
         self.0.upgrade().map(Supervisor)
     }
 
-    async fn expire_after(self, retain: Duration, number: u64, timer: CancellationToken) -> Option<()> {
-        timer.run_until_cancelled(runtime::sleep(retain)).await?;
+    async fn expire_after(self, delay: Duration, number: u64, timer: CancellationToken) -> Option<()> {
+        timer.run_until_cancelled(runtime::sleep(delay)).await?;
         self.upgrade()?.step(|roster| (!timer.is_cancelled()).then(|| roster.expire(number)))
     }
 }

@@ -12,8 +12,8 @@ use serde::Deserialize;
 use super::record::AgentRecord;
 use crate::model::ModelSpec;
 use crate::session::{Session, SessionOptions};
-use crate::tool::{McpServer, Tool};
-use crate::vocabulary::{Error, ErrorCode, Origin, Result};
+use crate::tool::{McpServer, OutputSpec, Tool};
+use crate::vocabulary::{Error, ErrorCode, Origin, Result, WhenWaiting};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -53,6 +53,9 @@ pub struct AgentType {
     pub grace_turns: Option<u32>,
     /// The types that this one may spawn in turn. With none, it is not offered the `Agent` tool.
     pub delegates: Vec<String>,
+    /// Asks each agent of this type for a validated value, which becomes its record's `output`.
+    #[serde(skip)]
+    pub output: Option<OutputSpec>,
     #[serde(skip)]
     pub setup: Option<Setup>,
 }
@@ -65,6 +68,9 @@ pub struct SpawnOptions {
     pub grace_turns: Option<u32>,
     /// For an agent that a caller waits on, and stops if it is itself cancelled. It never waits for a slot.
     pub foreground: bool,
+    /// Asks for a validated value, in place of its type's `output`.
+    #[serde(skip)]
+    pub output: Option<OutputSpec>,
     /// The context that its tools and handlers run in.
     #[serde(skip)]
     pub origin: Option<Origin>,
@@ -126,6 +132,9 @@ impl SupervisorOptions {
         if !self.session.mcp_servers.is_empty() {
             return invalid("session.mcpServers: a child has only the tools of its type; name them there".into());
         }
+        if self.session.when_waiting == WhenWaiting::Hold {
+            return invalid("session.whenWaiting: a child that waits is never prompted; set it on the parent".into());
+        }
         for (name, kind) in &self.agents {
             if let Some(unknown) = kind.delegates.iter().find(|other| !self.agents.contains_key(*other)) {
                 return invalid(format!("agents.{name}.delegates: there is no type {unknown:?}"));
@@ -134,6 +143,13 @@ impl SupervisorOptions {
                 .map_err(|error| Error::new(error.code, format!("agents.{name}: {error}")))?;
         }
         Ok(())
+    }
+
+    pub(super) fn kind(&self, name: &str) -> Result<&AgentType> {
+        self.agents.get(name).ok_or_else(|| {
+            let known = self.agents.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            Error::new(ErrorCode::UnknownAgent, format!("there is no agent type {name:.64}; there are: {known}"))
+        })
     }
 
     pub(super) fn for_child(&self, kind: &AgentType) -> SessionOptions {

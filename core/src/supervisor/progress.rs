@@ -1,7 +1,9 @@
 //! What a child's events and replies amount to in its record.
 
+use std::collections::HashSet;
+
 use super::record::{AgentChange, AgentRecord, AgentStatus};
-use crate::vocabulary::{AssistantMessage, Event, StopReason};
+use crate::vocabulary::{AssistantMessage, Event, Message, PendingCall, StopReason};
 
 /// The replies of one invocation, so an earlier invocation's answer never stands in.
 #[derive(Default)]
@@ -12,6 +14,10 @@ pub(super) struct Progress {
     spoken: Option<Reply>,
     last_was_silent: bool,
     last_failed: bool,
+    /// A turn that waits ends more than once, and counts the first time.
+    counted_reply: Option<String>,
+    /// The calls that have been counted, and may start again.
+    counted_calls: HashSet<String>,
 }
 
 struct Reply {
@@ -21,11 +27,14 @@ struct Reply {
     truncated: bool,
 }
 
-/// Whether [`Progress::count`] has any use for the event.
+/// Whether the supervisor has any use for the event.
 pub(super) fn counts(event: &Event) -> bool {
     matches!(
         event,
-        Event::TurnEnd { .. }
+        Event::AgentStart
+            | Event::TurnEnd { .. }
+            | Event::ToolCallWaiting(_)
+            | Event::ToolCallResolved { .. }
             | Event::ToolExecutionStart { .. }
             | Event::ToolExecutionEnd { .. }
             | Event::MessageEnd { .. }
@@ -38,17 +47,23 @@ impl Progress {
     pub fn count(&mut self, record: &mut AgentRecord, event: &Event) -> Option<AgentChange> {
         Some(match event {
             Event::TurnEnd { message, .. } if message.as_assistant()?.is_complete() => {
-                record.turns += 1;
+                let id = message.id().map(str::to_owned);
+                (std::mem::replace(&mut self.counted_reply, id) != self.counted_reply).then(|| record.turns += 1)?;
                 AgentChange::Turn
             }
-            Event::ToolExecutionStart { tool_name, .. } => {
-                record.tool_uses += 1;
+            Event::ToolExecutionStart { tool_call_id, tool_name, .. } => {
+                record.tool_uses += u32::from(!self.counted_calls.remove(tool_call_id));
                 record.active_tools.push(tool_name.clone());
                 AgentChange::ToolStart
             }
-            Event::ToolExecutionEnd { tool_name, .. } => {
+            Event::ToolExecutionEnd { tool_call_id, tool_name, waiting, .. } => {
+                self.counted_calls.extend(waiting.then(|| tool_call_id.clone()));
                 record.active_tools.remove(record.active_tools.iter().position(|name| name == tool_name)?);
                 AgentChange::ToolEnd
+            }
+            Event::ToolCallWaiting(PendingCall { tool_call_id, agent_id: None, .. }) => {
+                record.tool_uses += u32::from(self.counted_calls.insert(tool_call_id.clone()));
+                return None;
             }
             Event::MessageEnd { message } => {
                 self.add_reply(message.as_assistant()?);
@@ -60,6 +75,25 @@ impl Progress {
             }
             _ => return None,
         })
+    }
+
+    /// Counts a message that was stored before a restart.
+    pub fn recount(&mut self, record: &mut AgentRecord, message: &Message) {
+        if let Message::ToolResult(result) = message {
+            self.counted_calls.remove(&result.tool_call_id);
+        }
+        let Some(reply) = message.as_assistant() else { return };
+        self.add_reply(reply);
+        if reply.is_complete() {
+            self.counted_reply.clone_from(&reply.id);
+            self.counted_calls.extend(reply.calls().map(|call| call.id.clone()));
+            record.turns += 1;
+            record.tool_uses += reply.calls().count() as u32;
+        }
+    }
+
+    pub fn has_open_calls(&self) -> bool {
+        !self.counted_calls.is_empty()
     }
 
     fn add_reply(&mut self, reply: &AssistantMessage) {

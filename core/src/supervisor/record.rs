@@ -2,8 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::vocabulary::Usage;
+use crate::vocabulary::{PendingCall, Usage};
 
 /// A child agent as it stood at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +22,8 @@ pub struct AgentRecord {
     pub earlier_answers: Vec<String>,
     /// Whether one of these answers was cut at the model's output limit.
     pub truncated: bool,
+    /// The validated value, if its spawn or its type asked for one.
+    pub output: Option<Value>,
     /// Why its status is `error`.
     pub error: Option<String>,
     /// Of the latest invocation, retried failures aside.
@@ -29,6 +32,8 @@ pub struct AgentRecord {
     pub tool_uses: u32,
     /// The names of the tools that are running now.
     pub active_tools: Vec<String>,
+    /// Its calls that wait for an answer, and those of its descendants.
+    pub pending_calls: Vec<PendingCall>,
     /// Over its whole life.
     pub compactions: u32,
     /// Steers of the latest invocation that were accepted and never reached the conversation.
@@ -45,6 +50,8 @@ pub enum AgentStatus {
     #[default]
     Queued,
     Running,
+    /// Nothing more can happen until one of its `pendingCalls` is resolved. It holds no slot.
+    Waiting,
     Completed,
     /// It ended after it was told to wrap up.
     Steered,
@@ -95,7 +102,7 @@ pub struct SupervisorClosed {
 
 impl AgentStatus {
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running)
+        !matches!(self, Self::Queued | Self::Running | Self::Waiting)
     }
 }
 

@@ -1,4 +1,6 @@
-//! The agents of one supervisor, and how each moves from queued to running to ended.
+//! The agents of one supervisor, and how each comes to run.
+//!
+//! `ending.rs`, `waiting.rs`, `kinship.rs`, `storage.rs` and `retention.rs` have the roster's other decisions.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -6,20 +8,20 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, Shared};
 use tokio_util::sync::CancellationToken;
 
-use super::entry::{Entry, Invocation, Retention};
-use super::options::SpawnOptions;
-use super::record::{AgentChange, AgentRecord, AgentStatus, SupervisorClosed, SupervisorEvent};
+use super::entry::{Entry, Invocation};
+use super::record::{AgentChange, AgentStatus, SupervisorClosed, SupervisorEvent};
 use super::slots::{Pool, Slots};
-use crate::machine::AbortMode;
 use crate::outbox::Lane;
-use crate::session::{Session, WeakSession};
-use crate::vocabulary::{Error, ErrorCode, Event, Outcome, OutcomeStop, Result};
+use crate::session::Lineage;
+use crate::vocabulary::{Error, ErrorCode, Result};
 
 /// Agents and conversations have numbers from one count. Only ids are shown outside.
 pub(super) struct Roster {
     pub agents: BTreeMap<u64, Entry>,
     pub numbers: HashMap<String, u64>,
-    /// The conversations that have spawned agents and are still going on.
+    /// The agent whose current invocation that parent's call began.
+    pub calls: HashMap<(u64, String), u64>,
+    /// The conversations that have agents and are still going on.
     pub conversations: HashMap<u64, Conversation>,
     /// Each parent with each of its children.
     pub children: BTreeSet<(u64, u64)>,
@@ -35,8 +37,9 @@ pub(super) struct Roster {
 
 /// What a session that is not itself an agent holds between two calls of `new_session`.
 pub(super) struct Conversation {
-    pub session: WeakSession,
-    pub id: String,
+    pub lineage: Lineage,
+    /// Its agents were restored, and wait for the program to go on with it.
+    pub dormant: bool,
 }
 
 pub(super) enum Job {
@@ -44,10 +47,20 @@ pub(super) enum Job {
     Work(u64),
     /// Passes the agent's inbox to its session.
     Forward(u64),
-    /// Waits `retainMs` for the agent's eviction, unless the token is cancelled.
-    Expire(u64, CancellationToken),
+    /// Has the session of an agent that has ended let go of its MCP servers.
+    Release(u64),
+    /// Times the agent's eviction, unless the token is cancelled.
+    Expire(u64, Delay, CancellationToken),
     /// Closes the session of an agent that was evicted.
     Close(Box<Entry>),
+}
+
+pub(super) enum Delay {
+    None,
+    /// The option `retainMs`.
+    Retention,
+    /// A moment, after which it is tried again.
+    Retry,
 }
 
 pub(crate) struct Watcher {
@@ -63,6 +76,7 @@ impl Roster {
         Self {
             agents: BTreeMap::new(),
             numbers: HashMap::new(),
+            calls: HashMap::new(),
             conversations: HashMap::new(),
             children: BTreeSet::new(),
             active: BTreeSet::new(),
@@ -88,6 +102,11 @@ impl Roster {
         self.agents.get_mut(&number).expect("an agent is kept while it is active or has a handle")
     }
 
+    pub fn find(&self, id: &str, is_reachable: impl FnOnce(u64, &Entry) -> bool) -> Result<u64> {
+        let number = self.numbers.get(id).copied().filter(|number| is_reachable(*number, &self.agents[number]));
+        number.ok_or_else(|| Error::new(ErrorCode::UnknownAgent, format!("there is no agent {id:.64}")))
+    }
+
     pub fn announce(&mut self, number: u64, change: AgentChange) {
         if !self.watchers.is_empty() {
             let event = Arc::new(SupervisorEvent { r#type: change, record: self.entry(number).record.clone() });
@@ -95,30 +114,45 @@ impl Roster {
         }
     }
 
-    pub fn add(
-        &mut self,
-        parent: Option<u64>,
-        record: AgentRecord,
-        options: SpawnOptions,
-        invocation: Invocation,
-    ) -> u64 {
+    /// Gives an entry its place below its parent.
+    pub fn add(&mut self, mut entry: Entry) -> u64 {
         let number = self.next_number();
-        let above = parent.and_then(|parent| self.agents.get(&parent));
-        let (root, depth) = above.map_or((parent.unwrap_or(number), 1), |above| (above.root, above.depth + 1));
-        self.children.extend(parent.map(|parent| (parent, number)));
-        self.numbers.insert(record.id.clone(), number);
-        let (session_turn, retention) = (Arc::default(), Retention::Needed);
-        let entry =
-            Entry { record, parent, root, depth, options, live: None, invocation, session_turn, handles: 0, retention };
+        let above = entry.parent.and_then(|parent| self.agents.get(&parent));
+        (entry.root, entry.depth) =
+            above.map_or((entry.parent.unwrap_or(number), 1), |above| (above.root, above.depth + 1));
+        let conversation = self.conversations.get(&entry.root);
+        entry.home = conversation.map(|root| root.lineage.clone()).filter(Lineage::is_stored);
+        self.children.extend(entry.parent.map(|parent| (parent, number)));
+        self.calls.extend(entry.parent.zip(entry.invocation.call.clone()).map(|call| (call, number)));
+        self.numbers.insert(entry.record.id.clone(), number);
         self.agents.insert(number, entry);
         number
+    }
+
+    /// Gives an agent that has ended its next invocation.
+    pub fn renew(&mut self, number: u64, next: Invocation) -> Result<()> {
+        self.check_open()?;
+        self.wake_family(number, next.origin.clone())?;
+        let record = &self.entry(number).record;
+        if !record.status.has_ended() {
+            let why = format!("{} is still {}; steer it instead", record.id, record.status);
+            return Err(Error::new(ErrorCode::Busy, why));
+        }
+        self.mark_read(number);
+        let entry = self.entry(number);
+        let [earlier, call] = [&entry.invocation, &next].map(|invocation| entry.parent.zip(invocation.call.clone()));
+        entry.renew(next);
+        earlier.and_then(|earlier| self.calls.remove(&earlier));
+        self.calls.extend(call.map(|call| (call, number)));
+        self.launch(number);
+        Ok(())
     }
 
     /// Gives the agent a slot, or a place in the line for one.
     pub fn launch(&mut self, number: u64) {
         self.active.insert(number);
         let entry = self.entry(number);
-        entry.record.status = AgentStatus::Queued;
+        (entry.record.status, entry.invocation.blocked) = (AgentStatus::Queued, false);
         let pool = match (entry.invocation.foreground, entry.parent) {
             (true, None) => return self.start(number),
             (true, Some(_)) => Pool::Foreground(entry.root),
@@ -127,7 +161,15 @@ impl Roster {
         self.slots.enqueue(number, pool);
         self.fill_slots();
         if self.entry(number).record.status == AgentStatus::Queued {
-            self.announce(number, AgentChange::Status);
+            self.publish(number);
+        }
+    }
+
+    /// If the waiter is an agent, the one that it waits for may run on its slot.
+    pub fn lend_slot(&mut self, waiter: u64, awaited: u64) {
+        if self.active.contains(&waiter) && self.active.contains(&awaited) {
+            self.slots.offer(waiter, awaited);
+            self.fill_slots();
         }
     }
 
@@ -142,126 +184,34 @@ impl Roster {
     fn start(&mut self, number: u64) {
         let entry = self.entry(number);
         (entry.record.status, entry.invocation.working) = (AgentStatus::Running, true);
-        self.announce(number, AgentChange::Status);
         self.jobs.push(Job::Work(number));
+        self.publish(number);
     }
 
-    /// Has the agent attend to its inbox and its queue.
+    /// Has the agent attend to what it was sent.
     pub fn nudge(&mut self, number: u64) {
-        let entry = self.entry(number);
-        if entry.invocation.working {
-            self.jobs.push(Job::Forward(number));
-        } else if entry.record.status == AgentStatus::Running {
-            self.launch(number);
+        let Entry { record, invocation, shelved: false, .. } = self.entry(number) else { return };
+        match record.status {
+            _ if invocation.working => self.jobs.push(Job::Forward(number)),
+            AgentStatus::Waiting if invocation.blocked && !invocation.is_unblocked() => {}
+            AgentStatus::Running | AgentStatus::Waiting => self.launch(number),
+            _ => {}
         }
     }
 
-    pub fn stop(&mut self, number: u64) {
-        let entry = self.entry(number);
-        if entry.record.status.has_ended() {
-            return;
+    /// Does all that follows from a new status.
+    ///
+    /// The ancestors are set going before the status is stored, so that a crash in between only repeats this.
+    pub fn publish(&mut self, number: u64) {
+        if !self.entry(number).shelved {
+            self.rejoin_ancestors(number);
+            self.report(number);
+            self.save(number).ok();
         }
-        entry.invocation.stop.cancel();
-        if entry.invocation.working {
-            entry.session().iter().for_each(|session| drop(session.abort_with(AbortMode::Keep)));
-        } else {
-            self.end(number, AgentStatus::Stopped);
-        }
-    }
-
-    /// Counts the events that the agent's session has emitted so far.
-    pub fn absorb(&mut self, number: u64) {
-        let Some(live) = self.agents.get(&number).and_then(|entry| entry.live.as_ref()) else { return };
-        let (session, events) = (live.session.clone(), live.feed.take());
-        live.feed.finish();
-        for event in events {
-            let entry = self.entry(number);
-            if entry.record.status.has_ended() {
-                return;
-            }
-            if let Event::MessageEnd { message } = &*event
-                && let Some(id) = message.id()
-            {
-                entry.invocation.notices.remove(id);
-                if entry.invocation.task.is_some() && id == entry.task_id() {
-                    entry.invocation.task = None;
-                }
-            }
-            if let Some(change) = entry.invocation.progress.count(&mut entry.record, &event) {
-                entry.record.usage = session.usage().own.into();
-                self.announce(number, change);
-            }
-        }
-    }
-
-    /// Decides what follows a stretch of work: more of it, a rest until its children end, or the end.
-    pub fn settle(&mut self, number: u64, settled: Result<Outcome>) {
-        self.absorb(number);
-        let status = judge(&self.entry(number).invocation, &settled);
-        let entry = self.entry(number);
-        entry.record.error = settled.err().map(|error| error.message).filter(|_| status == AgentStatus::Error);
-        let has_news = || {
-            let queued = entry.session().map_or(0, |session| session.state().pending_message_count);
-            queued + entry.invocation.inbox.len() + entry.invocation.notices.len() > 0
-        };
-        if status != AgentStatus::Completed || entry.invocation.progress.is_empty() {
-            self.end(number, status);
-        } else if has_news() {
-            self.jobs.push(Job::Work(number));
-        } else if self.descendants(number).iter().any(|below| self.active.contains(below)) {
-            self.entry(number).invocation.working = false;
-            self.slots.release(number);
-            self.fill_slots();
-        } else {
-            self.end(number, status);
-        }
-    }
-
-    /// The one way in which an invocation ends.
-    fn end(&mut self, number: u64, status: AgentStatus) {
-        let entry = self.entry(number);
-        let task_id = entry.task_id();
-        let Entry { record, invocation, live, .. } = entry;
-        (record.status, invocation.working) = (status, false);
-        std::mem::take(&mut invocation.progress).conclude(record);
-        record.kept_task = invocation.task.take();
-        if let Some(live) = live {
-            let own = invocation.wrap_up.iter().chain(invocation.notices.keys()).map(|id| &**id).chain([&*task_id]);
-            own.for_each(|id| drop(live.session.withdraw_queued(id)));
-            record.undelivered.extend(take_queued(&live.session));
-            record.usage = live.session.usage().own.into();
-        }
-        record.undelivered.extend(invocation.inbox.drain(..));
-        let (end, record) = (invocation.end.take(), record.clone());
-        self.active.remove(&number);
-        self.slots.forget(number);
-        self.report(number);
-        self.pass_up(number);
-        // One that rests until its descendants have ended may not have been told of this one.
-        self.hearer(number).filter(|above| self.active.contains(above)).into_iter().for_each(|above| self.nudge(above));
-        self.entry(number).invocation.origin = None;
         self.announce(number, AgentChange::Status);
-        end.into_iter().for_each(|end| drop(end.send(record.clone())));
+        let Entry { record, invocation, .. } = self.entry(number);
+        invocation.end.send_replace(record.status.has_ended().then(|| record.clone()));
         self.review(number);
-        self.fill_slots();
+        self.hearer(number).into_iter().for_each(|above| self.follow_descendants(above));
     }
-}
-
-fn judge(invocation: &Invocation, settled: &Result<Outcome>) -> AgentStatus {
-    let outcome = settled.as_ref().map_or_else(|error| error.outcome.as_deref(), Some);
-    let was_aborted = outcome.is_some_and(|outcome| outcome.stop_reason == OutcomeStop::Aborted);
-    match () {
-        () if invocation.stop.is_cancelled() || was_aborted && !invocation.hit_hard_limit => AgentStatus::Stopped,
-        () if invocation.hit_hard_limit => AgentStatus::Aborted,
-        () if settled.is_err() => AgentStatus::Error,
-        () if invocation.wrap_up.is_some() => AgentStatus::Steered,
-        () => AgentStatus::Completed,
-    }
-}
-
-fn take_queued(session: &Session) -> Vec<String> {
-    let queue = session.queue();
-    // Someone closed the child's session, which leaves its queue readable.
-    let still_there = |_| queue.steering.iter().chain(&queue.follow_up).map(|text| text.to_string()).collect();
-    session.clear_queue().map(|cleared| [cleared.steering, cleared.follow_up].concat()).unwrap_or_else(still_there)
 }

@@ -3,14 +3,22 @@
 mod control;
 mod delegation;
 mod endings;
+mod rules;
 mod scale;
+mod stored;
 #[path = "../support/mod.rs"]
 mod support;
+mod waiting;
 
-use midrun::{Agent, AgentType, ScriptedModel, ScriptedReply, Session, Supervisor, SupervisorEvent, SupervisorOptions};
+use midrun::{
+    Agent, AgentStatus, AgentType, CallAnswer, ScriptedModel, ScriptedReply, Session, Supervisor, SupervisorEvent,
+    SupervisorOptions,
+};
 use serde_json::json;
 use support::{Gates, Rig, line, options};
 use tokio::sync::mpsc;
+
+const APPROVE: CallAnswer = CallAnswer::Approve { input: None };
 
 /// A supervisor with the one type `worker`, whose agents all follow the same script.
 struct Crew {
@@ -55,6 +63,13 @@ impl Crew {
         told
     }
 
+    async fn until(&self, id: &str, status: AgentStatus) {
+        let mut changes = self.changes();
+        while self.supervisor.agent(id).unwrap().record().status != status {
+            changes.recv().await;
+        }
+    }
+
     fn parent(&self, replies: impl IntoIterator<Item = ScriptedReply>) -> Rig {
         self.parent_on(ScriptedModel::new(replies))
     }
@@ -72,6 +87,12 @@ fn add_lead(options: &mut SupervisorOptions, model: &ScriptedModel) {
     let (model, tools) = (Some(model.clone().into()), options.agents["worker"].tools.clone());
     let lead = AgentType { model, tools, delegates: vec!["worker".into()], ..AgentType::default() };
     options.agents.insert("lead".into(), lead);
+}
+
+/// Makes each call of a worker wait for approval.
+fn needs_approval(options: &mut SupervisorOptions) {
+    let tools = &mut options.agents.get_mut("worker").unwrap().tools;
+    *tools = tools.drain(..).map(midrun::Tool::needs_approval).collect();
 }
 
 fn delegate(prompt: &str, background: bool) -> ScriptedReply {

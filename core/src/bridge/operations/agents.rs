@@ -10,9 +10,10 @@ use serde_json::json;
 use crate::bridge::Bridge;
 use crate::bridge::functions::{HostFunction, caller_origin};
 use crate::bridge::objects::Object;
+use crate::bridge::tools::HostOutput;
 use crate::protocol::Reply;
 use crate::supervisor::{Agent, SpawnOptions, Supervisor};
-use crate::vocabulary::Result;
+use crate::vocabulary::{CallAnswer, Result};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -23,6 +24,7 @@ pub enum OnSupervisor {
         agent: String,
         task: String,
         options: Option<SpawnOptions>,
+        output: Option<HostOutput>,
     },
     /// → `{target, id}`.
     GetAgent {
@@ -42,6 +44,13 @@ pub enum OnSupervisor {
 pub enum OnAgent {
     Steer {
         message: String,
+        now: Option<bool>,
+    },
+    /// → wait: the record, when the agent has ended or waits again.
+    #[serde(rename_all = "camelCase")]
+    ResolveCall {
+        tool_call_id: String,
+        answer: CallAnswer,
     },
     Abort {},
     Resume {
@@ -59,8 +68,9 @@ impl Bridge {
             Reply::Now(json!({"id": agent.id(), "target": self.objects.add(Object::Agent(Arc::new(agent)))}))
         };
         Ok(match operation {
-            OnSupervisor::Spawn { agent, task, options } => {
-                let options = SpawnOptions { origin: caller_origin(), ..options.unwrap_or_default() };
+            OnSupervisor::Spawn { agent, task, options, output } => {
+                let output = output.map(|output| self.output(output)).transpose()?;
+                let options = SpawnOptions { output, origin: caller_origin(), ..options.unwrap_or_default() };
                 handle(supervisor.spawn_with(&agent, task, options)?)
             }
             OnSupervisor::GetAgent { id } => handle(supervisor.agent(&id)?),
@@ -76,16 +86,21 @@ impl Bridge {
 }
 
 pub(super) fn on_agent(agent: &Agent, operation: OnAgent) -> Result<Reply> {
+    let as_caller = || agent.with_origin(caller_origin());
     match operation {
-        OnAgent::Steer { message } => agent.steer(message).map(Reply::now),
+        OnAgent::Steer { message, now: Some(true) } => as_caller().steer_now(message).map(Reply::now),
+        OnAgent::Steer { message, .. } => as_caller().steer(message).map(Reply::now),
+        OnAgent::ResolveCall { tool_call_id, answer } => {
+            Reply::after(as_caller().resolve_call(&tool_call_id, answer)?.map(Ok))
+        }
         OnAgent::Abort {} => {
             agent.abort();
             Ok(Reply::now(()))
         }
         OnAgent::Resume { message, foreground } => {
-            agent.with_origin(caller_origin()).resume_with(message, foreground == Some(true)).map(Reply::now)
+            as_caller().resume_with(message, foreground == Some(true)).map(Reply::now)
         }
         OnAgent::GetRecord {} => Ok(Reply::now(agent.record())),
-        OnAgent::Result {} => Reply::after(agent.result()),
+        OnAgent::Result {} => Reply::after(as_caller().result()),
     }
 }

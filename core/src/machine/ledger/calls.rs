@@ -168,6 +168,18 @@ impl Calls {
         self.set(id, state);
     }
 
+    pub(super) fn refuse(&mut self, id: &str, reason: &str) {
+        let reason = match self.get(id).map(|open| &open.state) {
+            Some(CallState::Suspended) => {
+                format!(
+                    "This call ended while its agent waited on a call of its own; the agent's earlier work stands. {reason}"
+                )
+            }
+            _ => reason.into(),
+        };
+        self.set(id, CallState::Refused(reason));
+    }
+
     pub(super) fn finish(&mut self, message: Arc<Message>) {
         if let Message::ToolResult(result) = &*message {
             self.set_in_batch(&result.tool_call_id, CallState::Done(message.clone()));

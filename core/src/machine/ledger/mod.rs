@@ -3,6 +3,7 @@
 mod answers;
 mod call_ids;
 mod calls;
+mod descendants;
 mod queues;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use serde_json::Value;
 pub(crate) use self::answers::Answers;
 pub(crate) use self::call_ids::{CallIds, made_up_id};
 pub(crate) use self::calls::{CallState, Calls, OpenCall, late_id};
+use self::descendants::Descendants;
 use self::queues::Queues;
 use crate::store::{Change, Work};
 use crate::vocabulary::{Disposition, Error, ErrorCode, Message, Result, TotalUsage, Usage, size};
@@ -29,6 +31,8 @@ pub(crate) struct Ledger {
     /// The part of the session's own usage that no reply of the transcript shows.
     unlisted: Usage,
     pub work: Work,
+    #[serde(default)]
+    pub descendants: Descendants,
     pub notes: BTreeMap<String, Value>,
     /// The provider's last count, plus an estimate of what came after it.
     pub context_tokens: u64,
@@ -99,7 +103,7 @@ impl Ledger {
             Change::Suspend { id } => self.calls.set(&id, CallState::Suspended),
             Change::Answer { id, answer } => self.calls.answer(&id, answer),
             Change::Refuse { ids, reason } => {
-                ids.iter().for_each(|id| self.calls.set(id, CallState::Refused(reason.clone())));
+                ids.iter().for_each(|id| self.calls.refuse(id, &reason));
             }
             Change::EarlyResult { message } => self.calls.finish(message),
             Change::Detach { message } => self.calls.detach(message),
@@ -121,6 +125,14 @@ impl Ledger {
             Change::ChildSpend { usage } => {
                 self.usage.children += usage;
                 self.answers.latest_usage().children += usage;
+            }
+            Change::Agent { agent, state } => self.descendants.set_state(agent, state),
+            Change::Child { agent, change } => {
+                if let Change::Append { message, .. } = &*change {
+                    let calls = message.as_assistant().into_iter().flat_map(|reply| reply.calls());
+                    calls.for_each(|call| _ = self.call_ids.insert(&call.id));
+                }
+                self.descendants.add_change(&agent, *change);
             }
             Change::End(ending) => self.answers.end(ending),
             Change::Work { state } => self.work = state,

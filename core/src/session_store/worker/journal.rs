@@ -264,7 +264,10 @@ impl Journal {
         let Some(session) = self.session() else { return self.close_batch(None, None) };
         let has_compacted = std::mem::take(&mut self.book.lock().has_compacted);
         let checkpoint = has_compacted.then(|| session.checkpoint());
-        session.with_standing(|standing| self.close_batch(Some(standing), checkpoint.filter(|_| standing.is_recording)))
+        session.with_standing(|standing| {
+            let checkpoint = checkpoint.filter(|_| standing.is_recording);
+            self.close_batch(Some(standing), checkpoint)
+        })
     }
 
     fn close_batch(&self, standing: Option<Standing>, checkpoint: Option<(Vec<Change>, u64)>) -> Option<Arc<Batch>> {
