@@ -11,6 +11,7 @@ CARGO_PROFILE := --profile $(if $(filter debug,$(PROFILE)),dev,$(PROFILE))
 KIT := $(BIN)/python tests/conformance
 SUBJECTS := rust c python node
 CONFORMANCE := $(SUBJECTS:%=test-conformance-%)
+PORTABLY := packaging/glibc/with
 PACK := PATH="$(CURDIR)/$(BIN):$$PATH" packaging
 
 VENV := .venv/installed
@@ -19,16 +20,16 @@ PI := tests/pi/node_modules/.package-lock.json
 BENCH_PEERS := build/bench-venv/installed
 BENCH_AI_SDK := tests/bench/ai-sdk/node_modules/.package-lock.json
 
-.PHONY: build build-rust demo generate format lint check-platforms test test-tools test-unoptimized test-core test-bindings \
+.PHONY: build build-rust demo generate format lint check-platforms test test-tools test-core test-bindings \
 	test-python test-node test-conformance $(CONFORMANCE) test-programs test-packages test-source-packages test-real \
 	test-real-served system-tools dist bench stress clean
 
 build: build-rust build-c $(VENV) $(NODE_MODULES)
-	VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --quiet --locked $(CARGO_PROFILE)
+	VIRTUAL_ENV="$(CURDIR)/.venv" $(PORTABLY) $(BIN)/maturin develop --quiet --locked $(CARGO_PROFILE)
 	npm run --silent build
 
 build-rust:
-	cargo build --locked $(CARGO_PROFILE) --workspace --exclude midrun-python
+	$(PORTABLY) cargo build --locked $(CARGO_PROFILE) --workspace --exclude midrun-python --exclude midrun-example
 
 include bindings-c/c.mk
 $(C_SHARED) $(C_STATIC): build-rust ;
@@ -71,17 +72,12 @@ lint: $(VENV) $(NODE_MODULES) system-tools
 check-platforms:
 	tests/check-platforms
 
-# Downloads run beside the build. Then the groups, which mostly wait, run three at a time, the longest first.
+# Downloads and unoptimized builds run beside the optimized one. The groups mostly wait, and the longest comes first.
 test:
-	$(MAKE) --jobs=2 dist test-tools
-	$(MAKE) --jobs=3 --keep-going --output-sync=recurse $(addprefix --old-file=,build build-rust dist system-tools) \
-		test-unoptimized test-programs test-bindings test-conformance $(MORE_TESTS) test-packages
+	$(MAKE) --jobs=3 --keep-going --output-sync=recurse dist test-tools lint test-core \
+		test-source-packages test-programs test-bindings test-conformance $(MORE_TESTS) test-packages
 
 test-tools: $(VENV) $(NODE_MODULES) $(PI) system-tools
-
-# These share target/debug, so they take turns.
-test-unoptimized:
-	$(MAKE) --jobs=1 --keep-going --old-file=dist --old-file=system-tools lint test-core test-source-packages
 
 test-core:
 	nice cargo test --locked --package midrun --package midrun-c --no-run

@@ -56,11 +56,6 @@ def test_c(source, tmp_path):
     assert run("./a.out", cwd=tmp_path)
 
 
-def test_the_rust_example():
-    said = run(BUILT / "example-steer", cwd=ROOT)
-    assert re.search("tool: Migrated orders.*user: Leave the users.*user: Then write a summary", said, re.DOTALL)
-
-
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}

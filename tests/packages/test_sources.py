@@ -1,5 +1,6 @@
 """The packages of `make dist` that are built where they are installed, and the git URL."""
 
+import re
 import shutil
 import tarfile
 
@@ -21,6 +22,11 @@ def git_url(tmp_path_factory):
     run("git", "add", ".", cwd=folder)
     run("git", "-c", "user.name=midrun", "-c", "user.email=midrun@localhost", "commit", "-m", "midrun", cwd=folder)
     return folder.as_uri().replace("file://", "file://localhost")  # pip 23 wants a host
+
+
+def test_the_rust_example():
+    said = run("cargo", "run", "--quiet", "--locked", "--package", "midrun-example", cwd=ROOT)
+    assert re.search("tool: Migrated orders.*user: Leave the users.*user: Then write a summary", said, re.DOTALL)
 
 
 @pytest.mark.parametrize("source", ["sdist", "git"])
