@@ -21,7 +21,7 @@ BENCH_PEERS := build/bench-venv/installed
 BENCH_AI_SDK := tests/bench/ai-sdk/node_modules/.package-lock.json
 
 .PHONY: build build-rust demo generate format lint check-platforms test test-tools test-core test-bindings \
-	test-python test-node test-conformance $(CONFORMANCE) test-programs test-packages test-source-packages test-real \
+	test-python test-node test-conformance $(CONFORMANCE) test-programs test-store test-packages test-source-packages test-real \
 	test-real-served system-tools dist bench stress clean
 
 build: build-rust build-c $(VENV) $(NODE_MODULES)
@@ -75,7 +75,7 @@ check-platforms:
 # Downloads and unoptimized builds run beside the optimized one. The groups mostly wait, and the longest comes first.
 test:
 	$(MAKE) --jobs=3 --keep-going --output-sync=recurse dist test-tools lint test-core \
-		test-source-packages test-programs test-bindings test-conformance $(MORE_TESTS) test-packages
+		test-source-packages test-programs test-store test-bindings test-conformance $(MORE_TESTS) test-packages
 
 test-tools: $(VENV) $(NODE_MODULES) $(PI) system-tools
 
@@ -101,6 +101,9 @@ $(CONFORMANCE): test-conformance-%: build
 test-programs: build $(PI) system-tools
 	$(BIN)/pytest --quiet tests/process tests/web tests/manual
 	cd tests/pi && npm test
+
+test-store: build system-tools
+	$(BIN)/pytest --quiet tests/store
 
 test-packages: dist
 	$(BIN)/pytest --quiet tests/packages/test_binaries.py
@@ -130,6 +133,7 @@ stress: build $(PI) system-tools stress-c
 	cargo test --locked --package midrun --package midrun-c
 	$(BIN)/pytest --quiet --timeout 1800 bindings-python/tests
 	$(BIN)/pytest --quiet --timeout 1800 tests/process
+	$(BIN)/pytest --quiet --capture=no tests/store/test_stress.py
 	npm test
 	tests/fuzz/run 600
 
