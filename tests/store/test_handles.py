@@ -113,7 +113,7 @@ async def test_a_repeated_request_gets_its_first_answer(place, own):
 
     chat = (await place.worker(agent)).get("chat")
     assert await chat.prompt("use wait", request_id="r2") == await first
-    assert await chat.clear_queue(request_id="r1") == cleared
+    assert (await chat.request({"type": "clear_queue", "requestId": "r1"}))["data"] == cleared
     assert agent.calls == [("wait", "chat")]
 
 
@@ -311,15 +311,20 @@ async def test_messages_of_the_options_only_begin_a_conversation(place):
 
 
 async def test_input_handlers_and_commands_run_on_the_worker_once(place):
-    seen = []
+    seen, gate = [], asyncio.Event()
+
+    async def linger(_):
+        await gate.wait()
 
     def setup(session, id):
         session.on("input", lambda event: seen.append(event["text"]) or {"action": "transform", "text": "screened"})
         session.register_command("note", seen.append)
+        session.register_command("linger", linger)
 
     worker = await place.open(session=Agent().options, setup=setup)
     chat = (worker if place.is_folder else await place.open()).get("chat")
-    assert await chat.submit("/note this") == "handled"
+    assert await chat.submit("/note this") == await chat.submit("/linger") == "handled"
+    gate.set()
     for _ in range(2):
         assert (await chat.prompt("raw", message_id="m1")).text == "here: screened"
     await chat.steer("queued", message_id="m2")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Reaction(Callback):
-    """A function that is told of something, such as a command."""
+    """A function that is told of something."""
 
     __slots__ = ()
 
@@ -26,6 +26,15 @@ class Reaction(Callback):
         super().__init__(function, may_block=may_block)
         if is_generator(function):
             raise OptionsError(f"{function!r} is a generator, so a call would not run it", "invalid_options")
+
+
+class Command(Reaction):
+    """In a store it comes as a request, which must not wait for an async one either."""
+
+    __slots__ = ()
+
+    def call(self, argument: Any, call: Call) -> None:
+        start_unawaited(self.function(argument), "a command")
 
 
 class Listener(Reaction):

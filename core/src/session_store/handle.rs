@@ -221,10 +221,13 @@ impl SessionHandle {
     }
 
     /// Serves one protocol command. A refusal is a response like any other, and only the store's own failures are errors.
+    ///
+    /// The command may carry its own `requestId`.
     pub fn request(&self, command: Value) -> Answer<Response> {
+        let handle = command["requestId"].as_str().map_or_else(|| self.clone(), |id| self.with_request_id(id));
         let (failed, failure) = tokio::sync::oneshot::channel();
         let response = respond(command, |operation| {
-            let answer = self.call(operation).inspect(|answer| {
+            let answer = handle.call(operation).inspect(|answer| {
                 drop(
                     answer
                         .as_ref()

@@ -117,6 +117,11 @@ impl StoreOptions {
         Duration::from_millis(self.lease_ms)
     }
 
+    /// How long a location may take over one statement of a call.
+    pub(super) fn patience(&self) -> Duration {
+        self.timeout().max(Duration::from_secs(5))
+    }
+
     pub(super) fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms)
     }

@@ -9,6 +9,7 @@ mod now;
 mod outcomes;
 mod output;
 mod queues;
+mod session_store;
 mod shaping;
 mod stores;
 #[path = "../support/mod.rs"]

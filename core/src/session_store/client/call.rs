@@ -71,7 +71,7 @@ impl Client {
     fn admit(&self, Call { name, mut operation, request_id, trace }: Call) -> Result<Request> {
         crate::runtime::check_process()?;
         if self.ended.is_cancelled() {
-            return Err(closed());
+            return Err(Error { request_id, ..closed() });
         }
         name.check()?;
         request_id.iter().try_for_each(|id| naming::check_id("a requestId", id))?;
@@ -222,7 +222,7 @@ impl Journey {
                 return Err(self.no_worker());
             }
             let sending = Sending { name: &self.name, key: self.key, request: &self.request, timeout: left, may_claim };
-            let limit = Instant::now() + self.client.options.timeout().max(Duration::from_secs(5));
+            let limit = Instant::now() + self.client.options.patience();
             match timeout_at(limit, self.client.location.send(sending)).await.unwrap_or_else(|_| Err(unanswered())) {
                 Err(error) if error.code != ErrorCode::Store => return Err(error),
                 Err(error) if !self.is_accepted || self.unwanted.is_cancelled() => return Err(self.unknown(error)),

@@ -30,7 +30,7 @@ use crate::vocabulary::Result;
 
 /// With the one that listens, and a worker's two, a process has at most seven connections.
 const CALL_CONNECTIONS: usize = 4;
-const STATEMENT_TIME: Duration = Duration::from_secs(30);
+const COMMIT_TIME: Duration = Duration::from_secs(30);
 /// One renewal in this many also clears away what has expired.
 const RENEWALS_PER_TIDY: u32 = 60;
 /// Further labels of a filter are checked row by row.
@@ -55,8 +55,8 @@ impl Postgres {
             address,
             schema: Schema::new(options.schema.as_deref().unwrap_or("midrun"))?,
             prepared: OnceCell::new(),
-            calls: Pool::new(&connector, CALL_CONNECTIONS, STATEMENT_TIME),
-            commits: Pool::new(&connector, 1, STATEMENT_TIME),
+            calls: Pool::new(&connector, CALL_CONNECTIONS, options.patience()),
+            commits: Pool::new(&connector, 1, COMMIT_TIME),
             renewals: Pool::new(&connector, 1, (options.lease() / 3).max(Duration::from_secs(2))),
             listen_connector: direct.unwrap_or(connector),
         })
@@ -64,7 +64,7 @@ impl Postgres {
 
     async fn prepared(&self) -> Result<()> {
         let prepare = || async {
-            let preparing = tokio::time::timeout(STATEMENT_TIME, self.schema.prepare(&self.calls));
+            let preparing = tokio::time::timeout(self.calls.patience, self.schema.prepare(&self.calls));
             preparing.await.map_err(|_| self.calls.connector.error("it did not answer in time"))?
         };
         self.prepared.get_or_try_init(prepare).await.copied()

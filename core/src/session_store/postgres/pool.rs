@@ -36,7 +36,7 @@ pub(super) struct Connection {
 pub(super) struct Pool {
     pub connector: Arc<Connector>,
     /// A statement that takes longer is given up, with its connection.
-    patience: Duration,
+    pub patience: Duration,
     room: Semaphore,
     idle: Mutex<Vec<Connection>>,
 }

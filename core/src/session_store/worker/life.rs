@@ -72,6 +72,8 @@ impl Life {
         let (entry, (first, rest)) = self.journal.record(subject.clone(), true, || {
             let (progress, rest) = match screened.and_then(|screened| self.execute(request, screened)) {
                 Ok((progress, rest)) => (progress, rest),
+                // The program has closed the live session, and the next call opens it again.
+                Err(error) if error.code == ErrorCode::Closed => (Progress::NotRun(error), None),
                 Err(error) => (Progress::Failed(error), None),
             };
             (progress.clone(), (progress, rest))

@@ -231,6 +231,10 @@ impl Resident {
         let (worker, metadata) = (self.worker.clone(), Arc::new(claimed.metadata.clone()));
         if let Some(verdict) = worker.trials.verdict(claimed.suspicion) {
             tracing::warn!(session = ?self.id, crashes = claimed.suspicion.crashes, "stopped a session that kills its workers");
+            if claimed.status != SessionStatus::Running {
+                // With no work under way, it was the opening or a request that killed them.
+                self.turn_requests_away(journal, &verdict).await;
+            }
             self.give_up(journal, &metadata, claimed, verdict).await;
             return Err(Obstacle::NotHere);
         }
@@ -270,16 +274,20 @@ impl Resident {
         if error.code == ErrorCode::Store {
             return Obstacle::NotHere;
         }
-        for request in self.worker.location.take(claimed.key, claimed.token).await.unwrap_or_default() {
-            let subject = Subject { request: request.id, kind: request.kind, was_sent: true };
-            journal.record(subject, true, || (Progress::NotRun(error.clone()), ()));
-        }
+        self.turn_requests_away(journal, &error).await;
         let crashes = claimed.suspicion.crashes + 1;
         journal.suspect(|suspicion| *suspicion = Suspicion { crashes, strikes: 0 });
         if claimed.status != SessionStatus::Running || crashes >= MAX_FAILED_OPENINGS {
             self.give_up(journal, metadata, claimed, error.clone()).await;
         }
         Obstacle::Unopened(error)
+    }
+
+    async fn turn_requests_away(&self, journal: &Journal, error: &Error) {
+        for request in self.worker.location.take(journal.key, journal.token).await.unwrap_or_default() {
+            let subject = Subject { request: request.id, kind: request.kind, was_sent: true };
+            journal.record(subject, true, || (Progress::NotRun(error.clone()), ()));
+        }
     }
 
     /// Settles the session's work with the error, and runs none of the program's code for that.
