@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
-from ._callbacks import Handler, Listener, Reaction, ResultHandler
+from ._callbacks import Command, Handler, Listener, ResultHandler
 from ._channel import ROOT, Channel, Handle
 from ._connection import Connection, SharingHandle, SupervisorBase
 from ._errors import OptionsError
@@ -341,7 +341,7 @@ class Session:
         self, name: str, handler: Callable[[str], object], description: str | None = None
     ) -> Unsubscribe:
         """`/name text` then calls `handler(text)` at once, on the sender's thread. An async one becomes a task."""
-        command = Reaction(handler)
+        command = Command(handler)
         return self._subscribe(command, type="register_command", name=name, description=description)
 
     def _subscribe(self, callback: Callback, **operation: object) -> Unsubscribe:
