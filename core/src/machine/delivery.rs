@@ -53,6 +53,11 @@ impl Machine {
         prompt.or_else(|| self.ledger.queues.front(self.next_queue(false, false)?))
     }
 
+    /// How much the next delivery would copy.
+    pub fn next_message_bytes(&self) -> usize {
+        self.next_message().map_or(0, |message| message.text.len() + message.attachment_bytes())
+    }
+
     pub(super) fn next_message_opens(&self) -> bool {
         self.ledger.calls.late_result().is_none() && self.next_message().is_some_and(|message| self.opens(message))
     }

@@ -5,8 +5,9 @@ use futures_util::{FutureExt, TryFutureExt};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::runtime;
 use crate::session::Run;
-use crate::vocabulary::{Result, json};
+use crate::vocabulary::{Outcome, Result, json, size};
 
 /// An operation has taken effect. Its data may still take a wait.
 #[non_exhaustive]
@@ -46,7 +47,12 @@ impl IntoFuture for Reply {
         match self {
             Self::Now(data) => std::future::ready(Ok(data)).boxed(),
             Self::Later(data) => data,
-            Self::Run(run) => run.into_future().map_ok(json::to_value).boxed(),
+            Self::Run(run) => run.into_future().map_ok(outcome_value).boxed(),
         }
     }
+}
+
+fn outcome_value(outcome: Outcome) -> Value {
+    let bytes = outcome.messages.iter().map(|message| size::message_bytes(message)).sum();
+    runtime::weighing(bytes, || json::to_value(outcome))
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use crate::machine::{Inputs, Machine, Proposal};
+use crate::runtime;
 use crate::store::{Change, Reliance, Store};
-use crate::vocabulary::Result;
+use crate::vocabulary::{Result, size};
 
 #[derive(Default)]
 pub(crate) struct Journal {
@@ -24,7 +25,10 @@ impl Journal {
     }
 
     pub fn append(&mut self, change: &Change) -> Result<()> {
-        self.store.as_ref().map_or(Ok(()), |store| store.append(self.number + 1, change))?;
+        if let Some(store) = &self.store {
+            let bytes = if let Change::Append { message, .. } = change { size::message_bytes(message) } else { 0 };
+            runtime::weighing(bytes, || store.append(self.number + 1, change))?;
+        }
         self.number += 1;
         Ok(())
     }
@@ -41,7 +45,7 @@ impl Journal {
     /// Lets the machine go as far as it can. `publish` takes the events so far, before a change can alter their origin.
     pub fn advance(&mut self, machine: &mut Machine, inputs: &Inputs, mut publish: impl FnMut(&mut Machine)) {
         publish(machine);
-        while let Some(change) = machine.poll(inputs) {
+        while let Some(change) = runtime::weighing(machine.next_message_bytes(), || machine.poll(inputs)) {
             publish(machine);
             match self.append(&change) {
                 Ok(()) => machine.apply(change),

@@ -3,6 +3,7 @@
 mod abort;
 mod branches;
 mod compaction;
+mod crowd;
 mod handlers;
 mod listeners;
 mod now;

@@ -10,7 +10,8 @@ use super::{Context, Dialect, arrange};
 use crate::model::repair::Repairs;
 use crate::model::target::Target;
 use crate::model::{Request, ToolSpec};
-use crate::vocabulary::{AssistantMessage, Content, Message};
+use crate::runtime;
+use crate::vocabulary::{AssistantMessage, Content, Message, size};
 
 /// JSON text under construction.
 pub(in crate::model) struct Json(Vec<u8>);
@@ -76,11 +77,20 @@ impl Body {
         let context = Context { target, request, repairs, signature_scope: &body.signature_scope };
 
         let added = &request.messages[body.messages.len()..];
-        for group in added.chunk_by(|one, next| is_input(one) && is_input(next)) {
-            write_group::<D>(&mut json, group, body.messages.last().map(|last| &**last), &context);
-            body.messages.extend_from_slice(group);
-            body.ends.push(End { messages: body.messages.len(), bytes: json.0.len(), of_inputs: is_input(&group[0]) });
-        }
+        let added_bytes = added.iter().map(|message| size::message_bytes(message)).sum();
+        // Room for escapes too, since growing would copy all that is there.
+        json.0.reserve(added_bytes + added_bytes / 8);
+        runtime::weighing(added_bytes, || {
+            for group in added.chunk_by(|one, next| is_input(one) && is_input(next)) {
+                write_group::<D>(&mut json, group, body.messages.last().map(|last| &**last), &context);
+                body.messages.extend_from_slice(group);
+                body.ends.push(End {
+                    messages: body.messages.len(),
+                    bytes: json.0.len(),
+                    of_inputs: is_input(&group[0]),
+                });
+            }
+        });
         if let Some(text) = D::cache_mark(&context) {
             // The earlier mark is where the last request ended, which a large batch puts out of the later one's reach.
             for end in body.ends.iter().rev().filter(|end| end.of_inputs).take(2) {
