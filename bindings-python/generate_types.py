@@ -155,7 +155,9 @@ class Generator:
                 optional = key not in schema["required"] and not re.search(r"(None|^Any)$", f"{kind}")
                 fields[snake(key)] = (f"{kind} | None" if optional else f"{kind}", docstring(field))
             elif kind:
-                kind = kind if key in schema.get("required", []) else f"NotRequired[{kind}]"
+                # A type that the core also writes lists its null fields as required, but an option may leave them out.
+                required = key in schema.get("required", []) and not (option and kind.endswith("| None"))
+                kind = kind if required else f"NotRequired[{kind}]"
                 fields[snake(key) if option else key] = (kind, docstring(field))
         if any(map(keyword.iskeyword, fields)):
             entries = ", ".join(f"{key!r}: {kind}" for key, (kind, _) in fields.items())

@@ -281,9 +281,9 @@ class Prices(TypedDict):
 
     input: float
     output: float
-    cache_read: float | None
+    cache_read: NotRequired[float | None]
     """By default, the price of input."""
-    cache_write: float | None
+    cache_write: NotRequired[float | None]
     """By default, the price of input."""
 
 
