@@ -124,7 +124,7 @@ dist: build
 	$(PACK)/npm
 	$(PACK)/sources
 
-bench: build $(PI) $(BENCH_PEERS) $(BENCH_AI_SDK)
+bench: build system-tools $(PI) $(BENCH_PEERS) $(BENCH_AI_SDK)
 	$(BIN)/python tests/bench/run.py $(BENCH_FLAGS)
 
 stress: export MIDRUN_STRESS := 1

@@ -52,6 +52,16 @@ SCALE = [
     ),
     ("A steer, written to a file of 1 and 100 MiB", "{append_us[0]:.0f} → {append_us[1]:.0f} µs"),
 ]
+STORE = [
+    ("A tool turn: worker CPU, and LangGraph's", "{ours[cpu_ms]:.2f} ms, {theirs[cpu_ms]:.2f} ms"),
+    ("A tool turn: wall time, and LangGraph's", "{ours[wall_ms]:.1f} ms, {theirs[wall_ms]:.1f} ms"),
+    ("A steer from another worker, and a bare commit", "{steer_ms:.2f} ms, {bare_commit_ms:.2f} ms"),
+    ("The latest of a remote watcher's deltas", "{delta_late_ms:.0f} ms"),
+    ("A turn at 10,000 messages over one at 10: CPU, bytes", "{turn_cpu_growth:.1f}x, {turn_bytes_growth:.1f}x"),
+    ("Opening a session of 10,000 messages", "{open_long_ms:.0f} ms"),
+    ("At 100,000 sessions: opening one", "{open_many_ms:.1f} ms"),
+    ("At 100,000 sessions: listing all, and one tenant's", "{list_many_ms:.1f} ms, {list_tenant_many_ms:.1f} ms"),
+]
 
 
 def comparisons(medians):
@@ -103,6 +113,10 @@ def scale_table(hosts):
     return table(
         ["Work", *hosts], [[work, *(cell(pattern, figures) for figures in hosts.values())] for work, pattern in SCALE]
     )
+
+
+def store_table(figures):
+    return table(["Work", "In Postgres"], [[work, pattern.format(**figures)] for work, pattern in STORE])
 
 
 def chart(medians):

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from report import chart, correction_table, peer_table, scale_table
+from report import chart, correction_table, peer_table, scale_table, store_table
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -57,9 +57,7 @@ def against_peers(url, rounds):
             samples[name].append(figures(*command, url, "first") | figures(*command, url, *jobs))
         for name, subject in SUBJECTS.items():
             samples[name].append(figures(*KIT, "bench", subject, "--rounds", "1"))
-    return {
-        name: {key: statistics.median(run[key] for run in runs) for key in runs[0]} for name, runs in samples.items()
-    }
+    return {name: medians_of(runs) for name, runs in samples.items()}
 
 
 def at_scale(url):
@@ -74,10 +72,25 @@ def at_scale(url):
     }
 
 
+def in_postgres(rounds):
+    # The server lasts as long as the shell, which lasts as long as its standard input.
+    with serving(PYTHON, ROOT / "tests/store/servers.py", "sh", "-c", "echo $MIDRUN_POSTGRES; cat") as url:
+        turn = HERE / "python/stored_turn.py"
+        pairs = [
+            (figures(PYTHON, turn, "midrun", url), figures(PEER_PYTHON, turn, "langgraph", url)) for _ in range(rounds)
+        ]
+        ours, theirs = map(medians_of, zip(*pairs, strict=True))
+        return {"ours": ours, "theirs": theirs} | figures(PYTHON, HERE / "python/store_scale.py", url)
+
+
+def medians_of(runs):
+    return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["peers", "scale", "formats"])
+    parser.add_argument("--only", choices=["peers", "scale", "store", "formats"])
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
     arguments = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -94,6 +107,8 @@ def main():
             print(scale_table(scale), end="\n\n", flush=True)
             if any(host["streaming_faults"] for host in scale.values()):
                 sys.exit("a steered session lost or doubled something")
+    if arguments.only in (None, "store"):
+        print(store_table(in_postgres(arguments.rounds)), end="\n\n", flush=True)
     if arguments.only in (None, "formats"):
         command = [*KIT, "formats", SUBJECTS["midrun-rust"], "--rounds", str(arguments.rounds)]
         if subprocess.run(command, cwd=ROOT).returncode:
