@@ -20,12 +20,13 @@ PASSWORD = "correct-horse"
 # Neither server runs as root.
 USER = "nobody" if os.geteuid() == 0 else None
 START_SECONDS = 120
+TOOLS = Path(__file__).parents[2] / "build/tools/bin"
 
 
 def program(name: str) -> str:
     """Debian keeps the servers off PATH."""
-    folders = [os.environ["PATH"], "/usr/sbin", *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1])]
-    found = shutil.which(name, path=os.pathsep.join(folders))
+    folders = [os.environ["PATH"], "/usr/sbin", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1], TOOLS]
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if found is None:
         raise RuntimeError(f"{name} is missing: run tests/install-tools")
     return found
