@@ -143,6 +143,11 @@ class SessionHandle {
     return this.#call({ type: "get_snapshot" }, options);
   }
 
+  /** @type {api.SessionHandle["usage"]} */
+  usage(options) {
+    return this.#call({ type: "get_usage" }, options);
+  }
+
   /** @type {api.SessionHandle["events"]} */
   events(options) {
     const { signal } = readOnly(options, ["signal"]);

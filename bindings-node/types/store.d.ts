@@ -88,6 +88,8 @@ export interface SessionHandle {
 
   settled(options?: CallOptions): Promise<void>;
   snapshot(options?: CallOptions): Promise<Snapshot>;
+  /** What the session and its children have spent, which is what its budget counts. */
+  usage(options?: CallOptions): Promise<wire.TotalUsage>;
   /** Starts with a snapshot, and gives another whenever something was missed. The `signal` ends it. */
   events(options?: Cancellable): AsyncIterableIterator<wire.Event>;
   request(command: wire.Command & { id?: unknown }, options?: CallOptions): Promise<wire.Response>;

@@ -218,6 +218,10 @@ class SessionHandle:
         """The `snapshot` event. It needs no worker unless one runs the session."""
         return self._call({"type": "get_snapshot"}, None)
 
+    def usage(self) -> Pending[types.TotalUsage]:
+        """What the session and its children have spent, which is what its budget counts."""
+        return self._call({"type": "get_usage"}, None)
+
     def events(self) -> EventStream:
         """A snapshot and then every event, for `async for`. Wherever some were missed, there is a new snapshot."""
         store = self._store._open()
