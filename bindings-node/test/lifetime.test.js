@@ -151,3 +151,15 @@ test(
       console.log(`${started}\n${unchanged}`);
     }),
 );
+
+test("a fork that nobody holds finishes its work", () =>
+  assertPrints(
+    "ran\n",
+    ({ ScriptedModel, Session }) => {
+      setInterval(gc, 10).unref();
+      const model = new ScriptedModel([{ toolCalls: [{ name: "it" }], delayMs: 100 }, "ok"]);
+      globalThis.session = new Session({ model, tools: [{ name: "it", execute: () => console.log("ran") }] });
+      session.fork().submit("go");
+    },
+    ["--expose-gc"],
+  ));
