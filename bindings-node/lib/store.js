@@ -42,7 +42,7 @@ class SessionStore {
 
   /** @param {ConstructorParameters<typeof SessionStore>} parts */
   static async open(...parts) {
-    const store = new SessionStore(...parts);
+    const store = new this(...parts);
     await store.ready().catch(async (error) => {
       await store.close();
       throw error;

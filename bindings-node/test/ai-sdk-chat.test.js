@@ -2,7 +2,7 @@ const assert = require("node:assert/strict");
 const { EventEmitter, once } = require("node:events");
 const { test: testOnce } = require("node:test");
 const ai = require("ai");
-const { ScriptedModel } = require("midrun");
+const { ScriptedModel, Supervisor } = require("midrun");
 const { toUIMessageStreamResponse } = require("midrun/ai-sdk");
 const { call, deferred, gate, openStore, scripted, storePlace } = require("./support.js");
 
@@ -73,7 +73,7 @@ const sources = {
 
 function test(name, body) {
   for (const [kind, open] of Object.entries(sources)) {
-    testOnce(`${name} (${kind})`, (t) => body((replies, options) => open(t, replies, options)));
+    testOnce(`${name} (${kind})`, (t) => body((replies, options) => open(t, replies, options), t));
   }
 }
 
@@ -125,6 +125,24 @@ test("a prompt in place of an answer gets a message of its own", async (open) =>
   await chat.sendMessage({ text: "go" });
   await chat.sendMessage({ text: "rather not" });
   assert.deepEqual(chat.outline.slice(2), [["rather not"], ["Left alone."]]);
+});
+
+test("a child's approval is asked in its parent's message", async (open, t) => {
+  const supervisor = new Supervisor({
+    model: new ScriptedModel([{ toolCalls: [{ name: "drop", id: "own" }] }, "Gone"]),
+    agents: { dba: { tools: [drop] } },
+  });
+  t.after(() => supervisor.close());
+  const session = await open([call("Agent", { subagent_type: "dba", prompt: "go" }), "Done."], { supervisor });
+  const chat = new Chat(session);
+  await chat.sendMessage({ text: "go" });
+  await chat.addToolApprovalResponse({ id: "own", approved: true });
+  await chat.sendMessage();
+  assert.deepEqual(
+    chat.lastMessage.parts.filter(ai.isToolUIPart).map(({ state }) => state),
+    Array(2).fill("output-available"),
+  );
+  assert.equal(chat.outline[1].at(-1), "Done.");
 });
 
 test("the client runs an external tool once, and its output goes on with the message", async (open) => {

@@ -138,6 +138,8 @@ test(
   () =>
     assertPrints("false\ntrue\n", async ({ ScriptedModel, Session }) => {
       const fs = require("node:fs");
+      // Otherwise the runs would be spread over a thread for each core.
+      process.env.MIDRUN_THREADS = "1";
       const threads = () =>
         fs.readdirSync("/proc/self/task").map((id) => fs.readFileSync(`/proc/self/task/${id}/comm`));
       const counts = () => `${threads().length} ${fs.readdirSync("/proc/self/fd").length}`;

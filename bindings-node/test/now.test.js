@@ -7,8 +7,9 @@ const replyOf = (text) => (event) => event.type === "message_end" && textOf(even
 
 test("a steer that cannot wait cuts the reply, and the prompt goes on", async (t) => {
   const { session } = scripted(t, [{ text: "Dropping", hang: true }, "Kept."]);
+  const begun = nextEvent(session, textDelta);
   const run = session.prompt("go");
-  await nextEvent(session, textDelta);
+  await begun;
   session.steer("No", { now: true });
   const outcome = await run;
   assert.deepEqual([outcome.text, outcome.stopReason, userTexts(outcome)], ["Kept.", "stop", ["go", "No"]]);

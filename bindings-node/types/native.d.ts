@@ -72,7 +72,7 @@ export type Call =
   | { type: "spawn"; agent: string; task: string; options: object }
   | { type: "get_agent"; id: string }
   | { type: "resume"; message: string; foreground: boolean }
-  | { type: "close" | "read" | "result" | "get_record" | "get_records" | "get_requests" };
+  | { type: "close" | "read" | "result" | "get_record" | "get_records" | "get_requests" | "models" };
 
 export interface Done {
   value?: Json;
