@@ -14,6 +14,10 @@ use self::batch::Terse;
 pub use self::rpc::serve_rpc;
 pub use self::waker::Waker;
 
+/// Events are made on one thread and freed on another, which costs the system's allocator a fifth of a request.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Roughly what a session holds outside V8's heap. Without the hint, closed sessions pile up between collections.
 const NATIVE_BYTES: i64 = 16 * 1024;
 

@@ -4,6 +4,10 @@ mod batch;
 mod bridge;
 mod waker;
 
+/// Events are made on one thread and freed on another, which costs the system's allocator a fifth of a request.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
