@@ -55,8 +55,12 @@ def drop(table: str) -> str:
 @midrun.tool(external=True)
 def ask(question: str) -> str: ...
 
-child = midrun.ScriptedModel([{"tool_calls": [{"name": "drop", "arguments": {"table": "logs"}}]}, "Child is done"])
-supervisor = midrun.Supervisor(agents={"clerk": {"model": child, "tools": [drop]}})
+def _child(request):
+    last = request["messages"][-1]
+    call = {"type": "toolCall", "name": "drop", "arguments": {"table": "logs"}}
+    yield "Child saw: " + last["content"][0]["text"] if last["role"] == "toolResult" else call
+
+supervisor = midrun.Supervisor(agents={"clerk": {"model": _child, "tools": [drop]}})
 """
 MCP_SERVER = """
 import json, sys
@@ -214,15 +218,20 @@ def test_an_approval_is_asked_again_after_reopening(start):
     in_order(second.above, "✓ echo", "result-once", "Done now")
 
 
-def test_a_childs_call_is_approved_here(start):
-    terminal = start(
-        [calling(("Agent", {"subagent_type": "clerk", "prompt": "Tidy"})), "Over"], "--tools", "waiting.py"
-    )
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_childs_call_is_approved_here(start, reopened):
+    arguments = ("--tools", "waiting.py", "--session", "chat.jsonl")
+    terminal = start([calling(("Agent", {"subagent_type": "clerk", "prompt": "Tidy"})), "Over"], *arguments)
     terminal.press("Begin", ENTER)
+    terminal.see(above=": drop waits for your approval", below="ready")
+    if reopened:
+        terminal.press(CTRL_D)
+        assert terminal.end() == 0
+        terminal = start(["Over"], *arguments)
     terminal.see(above=": drop waits for your approval", below="/approve")
     terminal.press(ALT_A)
     terminal.see(above="Over", below="Enter send")
-    assert "Child is done" in terminal.above
+    assert "Child saw: dropped logs" in terminal.above
     terminal.press(CTRL_D)
     assert terminal.end() == 0
 
