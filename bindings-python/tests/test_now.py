@@ -64,3 +64,18 @@ async def test_stop_call_cancels_one_call_and_the_run_goes_on():
     assert (outcome.text, outcome.messages[2]["isError"]) == ("went on", True)
     with fails("not_running"):
         session.stop_call(outcome.messages[2]["toolCallId"])
+
+
+async def test_a_history_that_was_saved_while_a_call_was_detached_reports_that_call_once():
+    async def migrate():
+        session.steer("how far along?", now=True)
+        await asyncio.Event().wait()
+
+    async with scripted(call("migrate"), HANG, tools=[migrate]) as session:
+        detached = next_event(session, "tool_execution_detached")
+        session.submit("go")
+        await detached
+        history = session.messages
+    for _ in range(2):
+        history = scripted(messages=history).messages
+        assert ["effect is unknown" in text for text in texts(history, "custom")] == [True]

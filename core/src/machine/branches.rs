@@ -80,13 +80,24 @@ impl Machine {
         {
             endings.push(self.stamp(Message::tool_result(call, ToolOutput::error(ELSEWHERE))));
         }
-        let ids: std::collections::HashSet<_> = messages.iter().filter_map(|message| message.id()).collect();
-        for call in messages.iter().filter_map(|message| super::hurry::detached_call(message)) {
-            if !ids.contains(&*late_id(&call.id)) {
-                endings.push(self.late_notice(&call, ToolOutput::error(ELSEWHERE)));
-            }
-        }
+        endings.extend(self.missing_notices(messages, ELSEWHERE));
         endings
+    }
+
+    /// A notice for each detached call whose result is not among these messages.
+    fn missing_notices(&mut self, messages: &[Arc<Message>], why: &str) -> Vec<Arc<Message>> {
+        let mut calls: Vec<_> = messages.iter().filter_map(|message| super::hurry::detached_call(message)).collect();
+        if !calls.is_empty() {
+            let ids: std::collections::HashSet<_> = messages.iter().filter_map(|message| message.id()).collect();
+            calls.retain(|call| !ids.contains(&*late_id(&call.id)));
+        }
+        calls.iter().map(|call| self.late_notice(call, ToolOutput::error(why))).collect()
+    }
+
+    /// The notices that end an imported history, which may promise results that will never come here.
+    pub fn endings_of_import(&mut self) -> Vec<Message> {
+        let messages: Vec<_> = self.ledger.transcript.iter().map(|entry| entry.message.clone()).collect();
+        self.missing_notices(&messages, super::call::UNKNOWN).into_iter().map(Arc::unwrap_or_clone).collect()
     }
 
     /// The change that adds one message of a history from elsewhere.

@@ -89,11 +89,17 @@ impl Session {
         state.machine.now = ids::now_ms();
         state.advance(&unflushed);
         history.into_iter().try_for_each(|change| state.commit(change.into()))?;
+        let imports = !messages.is_empty();
         for message in messages {
             let change = state.machine.import(message);
             state.commit(change.into())?;
         }
         state.machine.repair();
+        state.advance(&unflushed);
+        for notice in if imports { state.machine.endings_of_import() } else { Vec::new() } {
+            let change = state.machine.import(notice);
+            state.commit(change.into())?;
+        }
         state.advance(&unflushed);
         Ok(Self(
             Arc::new(Shared {
