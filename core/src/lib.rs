@@ -36,7 +36,7 @@ mod vocabulary;
 
 pub use callback::Context;
 pub use machine::{AbortMode, CompactionOptions, RetryOptions};
-pub use model::{Endpoint, ModelSpec, ScriptedModel, ScriptedReply};
+pub use model::{Endpoint, ModelSpec, ScriptedModel, ScriptedReply, models};
 pub use resources::{CommandInfo, CommandSource, SourceInfo};
 pub use runtime::check_process;
 pub use session::*;

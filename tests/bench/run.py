@@ -110,7 +110,8 @@ def main():
     if arguments.only in (None, "store"):
         print(store_table(in_postgres(arguments.rounds)), end="\n\n", flush=True)
     if arguments.only in (None, "formats"):
-        command = [*KIT, "formats", SUBJECTS["midrun-rust"], "--rounds", str(arguments.rounds)]
+        formats = ["--dialect", "responses", "--dialect", "gemini"]
+        command = [*KIT, "formats", SUBJECTS["midrun-rust"], "--rounds", str(arguments.rounds), *formats]
         if subprocess.run(command, cwd=ROOT).returncode:
             sys.exit("a turn in one format costs more than 1.2 times one in Chat Completions")
 
