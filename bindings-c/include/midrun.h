@@ -89,6 +89,17 @@ typedef enum midrun_disposition {
     MIDRUN_HANDLED = 2,
 } midrun_disposition;
 
+// Each level includes those before it.
+typedef enum midrun_log_level {
+    MIDRUN_LOG_OFF = 0,
+    // Failures and retries.
+    MIDRUN_LOG_WARN = 1,
+    // Also the start and end of work, and calls that wait.
+    MIDRUN_LOG_INFO = 2,
+    // Also each request, call and wait.
+    MIDRUN_LOG_DEBUG = 3,
+} midrun_log_level;
+
 // A child agent. It is not evicted while a handle to it lives.
 typedef struct midrun_agent midrun_agent;
 
@@ -156,6 +167,9 @@ typedef void (*midrun_listener_fn)(void *user_data, const struct midrun_value *e
 typedef void (*midrun_done_fn)(void *user_data,
                                enum midrun_status status,
                                const struct midrun_value *value);
+
+// Gets one line of the log, which has no newline.
+typedef void (*midrun_log_fn)(void *user_data, enum midrun_log_level level, const char *line);
 
 #ifdef __cplusplus
 extern "C" {
@@ -737,6 +751,14 @@ const char *midrun_version(void);
 
 // The catalogue, as an array of `{name, provider, id, contextWindow, maxTokens, cost?, thinkingLevels, input}`.
 enum midrun_status midrun_models(struct midrun_value **models);
+
+// Sends the whole process's log, up to `level` (a midrun_log_level), to `log`: one line at a time, in order, on a
+// callback thread. With MIDRUN_LOG_OFF, `log` may be NULL. The function that it replaces gets its last lines and is
+// destroyed on the calling thread, so turn the log off before an exit. `log` itself may not call this.
+enum midrun_status midrun_set_log(int level,
+                                  midrun_log_fn log,
+                                  void *user_data,
+                                  midrun_destroy_fn destroy);
 
 // The message of this thread's last failure, or "". It is valid until the thread's next failure.
 const char *midrun_error_message(void);

@@ -11,3 +11,5 @@ if (!existsSync(addonPath)) {
 
 /** @type {typeof import("../types/native.js")} */
 exports.addon = require(addonPath);
+
+if (require("node:util").debuglog("midrun").enabled) exports.addon.logToStderr();

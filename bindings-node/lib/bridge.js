@@ -1,10 +1,12 @@
 // The host's side of the core's bridge: a table of functions, and the dispatch of what the outbox carries.
 
 /** @import { Answer, Done, Envelope, Item, Json, RequestItem } from "../types/native.js" */
+/** @import { RecordedSpan, SpanItem } from "../types/spans.js" */
 /** @import { Origin } from "./origin.js" */
 const { setImmediate } = require("node:timers");
 const { messageOf, report, reportRejection } = require("./errors.js");
 const { Invocation, returned } = require("./invocation.js");
+const { telemetry } = require("./telemetry.js");
 const { connect, setBusy } = require("./wakeups.js");
 
 /**
@@ -28,6 +30,8 @@ class Bridge {
   #invocations = new Map();
   /** @type {Map<number, (done: Done) => void>} By ticket, or by the target of an event stream: they are one series. */
   #waits = new Map();
+  /** @type {Map<number, RecordedSpan> | undefined} */
+  #spans;
 
   /**
    * @param {number} target
@@ -93,6 +97,8 @@ class Bridge {
     switch (item.kind) {
       case "request":
         return this.#start(item);
+      case "span":
+        return this.#takeSpanStep(item);
       case "writable":
         return this.#invocations.get(item.request)?.wakeSender(true);
       case "cancel":
@@ -142,7 +148,25 @@ class Bridge {
     );
     this.#invocations.set(request, invocation);
     const { run } = entry;
-    origin.context.runInAsyncScope(() => invocation.run(() => run?.(item.input, invocation)));
+    const [span, body] = [this.#spans?.get(item.span ?? 0), () => invocation.run(() => run?.(item.input, invocation))];
+    origin.context.runInAsyncScope(span ? () => span.around(body) : body);
+  }
+
+  /** @param {SpanItem} item */
+  #takeSpanStep({ span, origin, step }) {
+    const { recorder } = telemetry;
+    try {
+      if (step.type === "forget") this.#spans?.delete(span);
+      else if (step.type !== "start") this.#spans?.get(span)?.take(step);
+      else if (recorder) {
+        this.#spans ??= new Map();
+        const [parent, caller] = [this.#spans.get(step.parent ?? 0), this.#entries.get(origin ?? 0)?.origin.context];
+        const start = () => recorder.start(step, parent, caller !== undefined);
+        this.#spans.set(span, caller ? caller.runInAsyncScope(start) : start());
+      }
+    } catch (error) {
+      report(error);
+    }
   }
 
   /** @type {(callback: number, input: string) => Answer} */

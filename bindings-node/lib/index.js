@@ -15,3 +15,6 @@ exports.SessionStore = require("./store.js").SessionStore;
 exports.Supervisor = require("./supervisor.js").Supervisor;
 exports.textDelta = require("./helpers.js").textDelta;
 exports.tool = require("./helpers.js").tool;
+
+// For `midrun/otel`, which is not in the bundle.
+Object.defineProperty(exports, Symbol.for("midrun.instrument"), { value: require("./instrument.js").instrument });

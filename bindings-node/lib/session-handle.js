@@ -7,6 +7,9 @@ const { readOnly, readOptions } = require("./checks.js");
 const { EventStream } = require("./event-stream.js");
 const { callAnswer, followUpInput, promptInput, steerInput, withdrawn } = require("./inputs.js");
 const { Outputs } = require("./schemas.js");
+const { telemetry } = require("./telemetry.js");
+
+const trace = () => telemetry.recorder?.carrier();
 
 /** @implements {api.SessionHandle} */
 class SessionHandle {
@@ -161,7 +164,7 @@ class SessionHandle {
   /** @type {api.SessionHandle["request"]} */
   async request(command, options) {
     const { requestId, signal } = readOnly(options, ["requestId", "signal"]);
-    return this.#store.wait({ type: "request", ...this.#name(), requestId, command }, signal);
+    return this.#store.wait({ type: "request", ...this.#name(), requestId, trace: trace(), command }, signal);
   }
 
   #name() {
@@ -175,7 +178,7 @@ class SessionHandle {
    */
   async #call(operation, options) {
     const { requestId, signal } = readOnly(options, ["requestId", "signal"]);
-    return this.#store.wait({ type: "call", ...this.#name(), requestId, operation }, signal);
+    return this.#store.wait({ type: "call", ...this.#name(), requestId, trace: trace(), operation }, signal);
   }
 
   /**

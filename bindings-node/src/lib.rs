@@ -104,6 +104,12 @@ impl ToolDefinition {
     }
 }
 
+/// For `NODE_DEBUG=midrun`. The core writes the lines itself, so they come also while the event loop is stuck.
+#[napi(catch_unwind)]
+pub fn log_to_stderr() {
+    bridge::log_to_stderr(bridge::LogLevel::Debug, format!("MIDRUN {}: ", std::process::id()));
+}
+
 /// Node's own HTTPS trusts these, so a program expects all of its requests to.
 fn trust_extra_certificates() {
     std::env::var_os("NODE_EXTRA_CA_CERTS").into_iter().for_each(midrun::model::trust_certificates_in);

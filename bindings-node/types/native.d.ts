@@ -1,5 +1,6 @@
 // What the addon in src/ exports, and what its JSON holds. None of it is public.
 
+import type { Carrier, SpanItem } from "./spans.js";
 import type * as wire from "./wire.js";
 
 export declare class Waker {
@@ -31,6 +32,7 @@ export declare class ToolDefinition {
   readonly number: number;
 }
 
+export declare function logToStderr(): void;
 export declare function serveRpc(args: string[]): number;
 
 /** JSON whose shape the core has checked, or will. */
@@ -52,8 +54,8 @@ export type Call =
   | { type: "open_session"; options: object; supervisor: number | undefined; opening: number | undefined }
   | { type: "open_supervisor"; options: object }
   | { type: "open_store"; location: string | URL; options: object; open?: number; close?: number }
-  | (Stored & { type: "call"; operation: wire.Operation })
-  | (Stored & { type: "request"; command: wire.Command })
+  | (Stored & { type: "call"; trace: Carrier | undefined; operation: wire.Operation })
+  | (Stored & { type: "request"; trace: Carrier | undefined; command: wire.Command })
   | (Stored & { type: "fork"; newId: string; messageId?: string | undefined })
   | (Stored & { type: "events" | "delete" })
   | { type: "list" | "ready" | "closed" }
@@ -93,6 +95,8 @@ export interface RequestItem {
   sessionId?: string;
   metadata?: Json;
   origin?: number;
+  /** The span to run within. */
+  span?: number;
   /** The tool is not to run, but to answer with the values that it makes of the arguments. */
   prepare?: boolean;
   /** A call's input has an integer that no number can hold. */
@@ -102,6 +106,7 @@ export interface RequestItem {
 export type Item =
   | [listeners: number[], events: (Json | [contentIndex: number, delta: string])[], origin: number]
   | RequestItem
+  | SpanItem
   | { kind: "cancel" | "writable"; request: number }
   | ({ kind: "done"; ticket: number } & Done)
   | { kind: "readable"; target: number }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod bridge;
+mod logs;
 mod waker;
 
 /// Events are made on one thread and freed on another, which costs the system's allocator a fifth of a request.
@@ -12,6 +13,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 mod _native {
     #[pymodule_export]
     use super::bridge::{Bridge, ToolDefinition};
+    #[pymodule_export]
+    use super::logs::{set_log_level, take_logs};
     #[pymodule_export]
     use super::waker::Waker;
 

@@ -7,10 +7,15 @@ use std::net::TcpStream;
 use std::os::fd::{FromRawFd, RawFd as RawSocket};
 #[cfg(windows)]
 use std::os::windows::io::{FromRawSocket, RawSocket};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
+
+/// Stands among the numbers of the bridges, and says that the log has records.
+const LOGS: u64 = 0;
+
+static WAKERS: Mutex<Vec<Weak<Mutex<Ready>>>> = Mutex::new(Vec::new());
 
 /// One serves all the bridges of an event loop.
 #[pyclass(frozen, module = "midrun._native")]
@@ -38,7 +43,14 @@ impl Waker {
     #[new]
     fn new(reader: &Bound<PyAny>, writer: &Bound<PyAny>) -> PyResult<Self> {
         let sockets = Some((take_over(reader)?, take_over(writer)?));
-        Ok(Self(Arc::new(Mutex::new(Ready { bridges: VecDeque::new(), sockets, signalled: false }))))
+        let ready = Arc::new(Mutex::new(Ready { bridges: VecDeque::new(), sockets, signalled: false }));
+        // After a fork the core logs nothing, and a thread that is gone may hold the lock.
+        if midrun::check_process().is_ok() {
+            let mut wakers = WAKERS.lock();
+            wakers.retain(|waker| waker.strong_count() > 0);
+            wakers.push(Arc::downgrade(&ready));
+        }
+        Ok(Self(ready))
     }
 
     /// Clears the signal, and says how many bridges are ready.
@@ -60,6 +72,17 @@ impl Waker {
     }
 }
 
+/// The log belongs to no bridge, so whichever loop runs first emits it.
+pub fn wake_all_for_logs() {
+    for waker in WAKERS.lock().iter().filter_map(Weak::upgrade) {
+        let mut ready = waker.lock();
+        if ready.bridges.front() != Some(&LOGS) {
+            ready.bridges.push_front(LOGS);
+            ready.signal();
+        }
+    }
+}
+
 fn take_over(socket: &Bound<PyAny>) -> PyResult<TcpStream> {
     let raw: RawSocket = socket.call_method0("detach")?.extract()?;
     // SAFETY: `detach` gives up Python's ownership of an open stream socket.
@@ -74,6 +97,10 @@ fn take_over(socket: &Bound<PyAny>) -> PyResult<TcpStream> {
 impl Ready {
     fn push(&mut self, bridge: u64) {
         self.bridges.push_back(bridge);
+        self.signal();
+    }
+
+    fn signal(&mut self) {
         if !self.signalled {
             self.signalled = self.sockets.as_mut().is_some_and(|(_, writer)| writer.write_all(&[0]).is_ok());
         }

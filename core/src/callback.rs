@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::runtime;
 use crate::vocabulary::{Error, ErrorCode, Origin, json};
@@ -266,6 +267,7 @@ impl<F: Fn(Value, Context) -> BoxFuture<'static, Answer> + Send + Sync + 'static
     fn call(&self, input: Value, context: Context) -> BoxFuture<'static, Answer> {
         let left_behind = CloseOnDrop(context.scope.clone());
         let work = SCOPES.scope(vec![context.scope.clone()], (self.0)(input, context.clone()));
+        let work = work.instrument(context.origin().map_or_else(tracing::Span::none, Origin::tracing_span));
         let task = runtime::spawn(async move {
             if !context.begin() {
                 return Err(ABORTED.into());

@@ -31,6 +31,7 @@ mod session;
 mod session_store;
 mod store;
 mod supervisor;
+mod telemetry;
 mod tool;
 mod vocabulary;
 

@@ -26,6 +26,8 @@ mod handle;
 
 mod library;
 
+mod log;
+
 mod callbacks;
 
 mod open;

@@ -196,6 +196,7 @@ impl Host {
                 Item::Cancel { request } => self.tables.end_request(request, true),
                 Item::Writable { request } => self.tables.signal(Signal::Writable(request), true),
                 Item::Readable { target } => self.tables.signal(Signal::Readable(target), true),
+                Item::Span { .. } => {}
                 Item::Release { callback } => self.tables.remove_function(callback),
             }
         }

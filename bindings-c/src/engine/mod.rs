@@ -4,7 +4,7 @@
 
 mod atfork;
 
-mod pool;
+pub mod pool;
 
 pub mod promise;
 

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from . import otel
 from ._errors import (
     BusyError,
     ClosedError,
@@ -60,6 +61,7 @@ __all__ = [
     "WithdrawnText",
     "WouldDeadlockError",
     "models",
+    "otel",
     "text_delta",
     "tool",
     "types",

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import inspect
 import itertools
 import threading
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
-from . import _errors
+from . import _errors, _logs
 from ._callbacks import Handler, Listener, start_unawaited
 from ._functions import Callback, Origin, encode_passing, keep
 from ._loops import CallbackLoop, current_loop, own_loop, process, report
@@ -21,6 +22,8 @@ from ._values import decode, encode, failure_message
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
+    from ._spans import Span
+
 ROOT = 0
 Json = dict[str, Any]
 
@@ -28,7 +31,18 @@ _numbers = itertools.count(1)
 
 
 class Channel:
-    __slots__ = ("__weakref__", "bridge", "callbacks", "dispatcher", "home", "number", "origins", "readers", "waits")
+    __slots__ = (
+        "__weakref__",
+        "bridge",
+        "callbacks",
+        "dispatcher",
+        "home",
+        "number",
+        "origins",
+        "readers",
+        "spans",
+        "waits",
+    )
 
     def __init__(self) -> None:
         self.number = next(_numbers)
@@ -40,6 +54,7 @@ class Channel:
         self.origins: dict[int, Origin] = {}
         self.waits: dict[int, Future[Json]] = {}
         self.readers: dict[int, Future[Json]] = {}
+        self.spans: dict[int, Span] = {}
         process.channels[self.number] = self
 
     def call(self, target: int, operation: Mapping[str, Any], *, starts_work: bool = False, **options: object) -> Json:
@@ -59,6 +74,7 @@ class Channel:
                 raised.append(error)
                 return False, encode(failure_message(error))
 
+        _logs.follow_level()
         origin = Origin() if starts_work else None
         text = _encode_operation(
             {**operation, "origin": origin.number} if origin else operation, options, passed, spellings
@@ -201,20 +217,37 @@ class Channel:
                     self.bridge.reply(number, True, "null")
                 elif self.bridge.begin(number):
                     origin = self.origins.get(item.get("origin", 0), callback.origin)
-                    Request(self.bridge, loop, callback, origin, item).start()
+                    Request(self.bridge, loop, callback, origin, item).start(self.spans.get(item.get("span", 0)))
             case "writable":
                 if request := running.get(item["request"]):
                     request.wake()
             case "cancel":
                 if request := running.get(item["request"]):
                     request.cancel()
+            case "span":
+                self._take_span_step(item)
             case "done":
+                _logs.emit()
                 self.end_of(item["ticket"]).set_result(item)
             case "readable":
                 if reader := self.readers.pop(item["target"], None):
                     reader.set_result(item)
             case "release":
                 self._release(item["callback"])
+
+    def _take_span_step(self, item: Json) -> None:
+        number, step = item["span"], item["step"]
+        try:
+            if step["type"] == "forget":
+                self.spans.pop(number, None)
+            elif span := self.spans.get(number):
+                span.take(step)
+            elif step["type"] == "start" and process.recorder:
+                origin = self.origins.get(item.get("origin", 0))
+                context = origin.context.copy() if origin else contextvars.Context()
+                self.spans[number] = context.run(process.recorder.start, step, self.spans.get(step["parent"]))
+        except Exception as error:
+            report("recording a span", error)
 
     def _deliver(self, events: list[Json], listeners: list[int], interrupts: list[BaseException]) -> None:
         find = self.callbacks.get

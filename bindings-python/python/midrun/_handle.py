@@ -9,6 +9,7 @@ from ._channel import Handle
 from ._errors import ModelError, OptionsError
 from ._events import EventStream
 from ._inputs import ReturnedMessage, WithdrawnText, call_answer, user_input
+from ._loops import process
 from ._output import Output
 from ._results import Outcome
 from ._spelling import to_core
@@ -232,7 +233,7 @@ class SessionHandle:
         self, command: types.Command | Mapping[str, Any], *, request_id: str | None = None
     ) -> Pending[types.Response]:
         """Serves one command of the protocol. A refusal is a response, and only the store's failures raise."""
-        return self._ask("request", requestId=request_id, command=command)
+        return self._ask("request", trace=_trace(), requestId=request_id, command=command)
 
     def delete(self) -> Pending[bool]:
         """Stops the session and removes it, after the check of this handle's metadata. False if there was none."""
@@ -253,7 +254,11 @@ class SessionHandle:
     def _call(
         self, operation: types.Operation, request_id: str | None, convert: Callable[[Any], Any] = lambda data: data
     ) -> Pending[Any]:
-        return self._ask("call", convert, requestId=request_id, operation=operation)
+        return self._ask("call", convert, trace=_trace(), requestId=request_id, operation=operation)
 
     def _ask(self, kind: str, convert: Callable[[Any], Any] = lambda data: data, **fields: object) -> Pending[Any]:
         return self._store._ask({"type": kind, "id": self.id, "metadata": self.metadata, **fields}, convert)
+
+
+def _trace() -> dict[str, str] | None:
+    return process.recorder.carrier() if process.recorder else None

@@ -12,6 +12,7 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Any, Protocol
 
+from . import _logs
 from ._errors import ClosedError
 from ._native import Waker, after_fork_in_child
 
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
     from concurrent.futures import Future
 
+    from ._spans import Recorder
+
+# What a waker gives, in place of a channel's number, when the log has records.
+_LOGS = 0
 _EXIT_WAIT_SECONDS = 1
 _NEVER_SECONDS = 1e9
 
@@ -42,6 +47,7 @@ class _Process:
         # Work goes on though the program has dropped its session.
         self.busy: dict[int, Resident] = {}
         self.exiting = False
+        self.recorder: Recorder | None = None
 
 
 process = _Process()
@@ -90,6 +96,8 @@ class CallbackLoop:
             try:
                 if channel:
                     channel.dispatch(self)
+                elif number == _LOGS:
+                    _logs.emit()
             except BaseException:
                 self.call_soon(self._drain, ready - done)
                 raise

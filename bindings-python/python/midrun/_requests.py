@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ._functions import Callback, Origin
     from ._loops import CallbackLoop
     from ._native import Bridge
+    from ._spans import Span
 
 # The requests that the running code is inside. With them, the core can refuse a wait that would never end.
 within: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("midrun_within", default=())
@@ -54,8 +55,10 @@ class Request:
         self._news = 0
         self._waiters: list[Future[None]] = []
 
-    def start(self) -> None:
+    def start(self, span: Span | None) -> None:
         context = self.origin.context.copy()
+        if span:
+            context.run(span.enter)
         context.run(within.set, (*[outer for outer in context.get(within, ()) if outer in running], self.number))
         running[self.number] = self
         if not self.callback.on_thread:

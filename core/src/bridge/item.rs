@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::supervisor::SupervisorEvent;
+use crate::telemetry::SpanStep;
 use crate::vocabulary::{AssistantMessageEvent, Error, Event};
 
 #[derive(Debug, Serialize)]
@@ -32,15 +33,23 @@ pub enum Item {
         /// For a tool of a stored session, unless it is empty.
         #[serde(skip_serializing_if = "Option::is_none")]
         metadata: Option<Value>,
-        /// That of the handle's call which began this work.
+        /// The span to run it within.
         #[serde(skip_serializing_if = "Option::is_none")]
-        trace: Option<Value>,
+        span: Option<u64>,
         /// The context to run it in.
         #[serde(skip_serializing_if = "Option::is_none")]
         origin: Option<u64>,
         /// A tool is not to run, but to answer with the values that it makes of these arguments.
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         prepare: bool,
+    },
+    /// Only while a host is instrumented.
+    Span {
+        span: u64,
+        /// The context that the span starts in.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        origin: Option<u64>,
+        step: SpanStep,
     },
     /// That function may send again.
     Writable {

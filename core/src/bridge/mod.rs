@@ -18,6 +18,7 @@
 //!     cancel    tell the function that runs that request
 //!     done      resolve the wait that has this ticket
 //!     readable  that event stream has more to `read`
+//!     span      take that step of a span; a request that names the span runs within it
 //!     release   forget the function or the origin
 //! busy = bridge.finish()
 //! ```
@@ -34,11 +35,13 @@ mod operations;
 mod options;
 mod origin;
 mod requests;
+mod spans;
 mod tools;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -53,6 +56,8 @@ use crate::callback;
 pub use crate::callback::Answer;
 use crate::outbox::Lane;
 use crate::runtime::check_process;
+use crate::telemetry::Instrumentation;
+pub use crate::telemetry::{LogLevel, LogQueue, LogRecord, SpanStep, log_to_stderr, route_logs};
 use crate::vocabulary::{Error, ErrorCode, Result, json};
 
 /// The target of the operations that open something, or that name a ticket or a callback.
@@ -62,6 +67,7 @@ pub const ROOT: u64 = 0;
 pub struct Bridge {
     link: Arc<Link>,
     objects: Arc<Objects>,
+    instrumentation: Mutex<Option<Instrumentation>>,
 }
 
 /// Where a call comes from.
@@ -92,7 +98,7 @@ struct Envelope {
 impl Bridge {
     /// `wake` is called from any thread, once for a batch, and must neither block nor call the bridge.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { link: Link::new(wake), objects: Arc::default() }
+        Self { link: Link::new(wake), objects: Arc::default(), instrumentation: Mutex::default() }
     }
 
     /// Runs an operation on a target.

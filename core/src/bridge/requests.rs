@@ -13,8 +13,8 @@ use super::link::{Link, next_number};
 use super::origin;
 use crate::callback::{ABORTED, Answer, Context, Scope};
 use crate::outbox::Lane;
-use crate::runtime;
-use crate::vocabulary::{Origin, Trace, size};
+use crate::vocabulary::size;
+use crate::{runtime, telemetry};
 
 const HOST_GONE: &str = "The program that ran this function has gone.";
 /// How much progress a tool that does not wait may pile up. Past it, each update replaces the one before.
@@ -119,7 +119,7 @@ impl Link {
         }
         let session_id = context.session_id().map(Into::into);
         let metadata = context.metadata().filter(|metadata| !metadata.is_empty()).cloned().map(Value::Object);
-        let trace = context.origin().and_then(Origin::get).map(|Trace(trace)| trace.clone());
+        let span = telemetry::hosted_span(context.origin());
         self.announce(Item::Request {
             request,
             callback,
@@ -127,7 +127,7 @@ impl Link {
             tool_call_id,
             session_id,
             metadata,
-            trace,
+            span,
             origin,
             prepare,
         });

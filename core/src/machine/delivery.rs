@@ -140,6 +140,7 @@ impl Machine {
             Message::ToolResult(_) => self.turn.results.push(message.clone()),
             _ => {}
         }
+        self.latest_queue = delivered.as_ref().and_then(|delivered| delivered.queue);
         if let Some(Delivered { queue, opens, output }) = delivered {
             let from_user = matches!(**message, Message::User(_));
             let activity = self.current();

@@ -56,7 +56,7 @@ pub(crate) use self::view::valid_request;
 pub(crate) use self::waiting::check_answer;
 use crate::store::{Change, ChildCall};
 use crate::tool::OutputSpec;
-use crate::vocabulary::{Error, Event, Message, Origin, Result, Usage};
+use crate::vocabulary::{Error, Event, Message, Origin, QueueName, Result, Usage};
 
 pub(crate) struct Machine {
     pub ledger: Ledger,
@@ -69,6 +69,8 @@ pub(crate) struct Machine {
     pub now: u64,
     /// The context of the prompt that is being worked on.
     pub origin: Option<Origin>,
+    /// The queue that the latest message to enter the conversation came from.
+    pub latest_queue: Option<QueueName>,
     /// Which of the session's models is in use. 0 is its own, and the others are its fallbacks.
     pub model: usize,
     /// What was used since the session last told its ancestors.
@@ -158,6 +160,7 @@ impl Machine {
             watched: false,
             now: 0,
             origin: None,
+            latest_queue: None,
             model: 0,
             unreported: Usage::default(),
             has_left_child: false,

@@ -9,6 +9,7 @@ use super::lines::BOM;
 use crate::model::ModelSpec;
 use crate::protocol::Operation;
 use crate::session::{Paths, Session, SessionOptions};
+use crate::telemetry::{LogLevel, log_to_stderr};
 use crate::vocabulary::{Error, ErrorCode, Result, json};
 
 /// Serves midrun on standard input and output, as JSON lines.
@@ -44,6 +45,9 @@ struct Arguments {
     /// A JSON file of session options, which the flags outrank
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// What to log on standard error [default: $MIDRUN_LOG, or off]
+    #[arg(long, value_enum, value_name = "LEVEL", ignore_case = true)]
+    log: Option<LogLevel>,
     /// Changes nothing, as midrun has no themes; clients written for Pi pass it
     #[arg(long)]
     no_themes: bool,
@@ -61,7 +65,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
         Ok(arguments) => arguments,
         Err(usage) => return usage.print().map_or(1, |()| usage.exit_code() as u8),
     };
-    match arguments.serve() {
+    match start_log(arguments.log).and_then(|()| arguments.serve()) {
         Ok(()) => 0,
         Err(error) => {
             eprintln!("midrun-rpc: {error} ({})", error.code);
@@ -97,6 +101,14 @@ impl Arguments {
         options.skills_dir = Some(Paths::Many([&self.skill, Paths::list(&options.skills_dir)].concat()));
         Ok(options)
     }
+}
+
+fn start_log(flag: Option<LogLevel>) -> Result<()> {
+    let variable = std::env::var("MIDRUN_LOG").ok().filter(|level| flag.is_none() && !level.is_empty());
+    let unknown = |_| Error::new(ErrorCode::InvalidOptions, "MIDRUN_LOG must be off, warn, info or debug");
+    let variable = variable.map(|level| LogLevel::from_str(&level, true).map_err(unknown)).transpose()?;
+    flag.or(variable).into_iter().for_each(|level| log_to_stderr(level, String::new()));
+    Ok(())
 }
 
 fn read_config(path: &Path) -> Result<SessionOptions> {

@@ -201,7 +201,9 @@ impl Session {
 
     pub(super) fn flush(&self) {
         if self.0.unflushed.swap(0, Ordering::Relaxed) > 0 {
-            self.read(|state| state.taps.clone()).flush();
+            let (taps, spans) = self.read(|state| (state.taps.clone(), state.tracer.busy_sink()));
+            taps.flush();
+            spans.inspect(|sink| sink.flush());
         }
     }
 

@@ -19,6 +19,7 @@ mod options;
 mod report;
 mod run;
 mod settings;
+mod spans;
 mod standing;
 mod toolbox;
 
@@ -50,6 +51,7 @@ use self::toolbox::Toolbox;
 use crate::machine::{Inputs, Machine, Proposal};
 use crate::model::Model;
 use crate::resources::Resources;
+use crate::telemetry::Tracer;
 use crate::vocabulary::size::BYTES_PER_TOKEN;
 use crate::vocabulary::{Error, ErrorCode, Origin, Result, ids};
 use crate::{callback, runtime};
@@ -92,6 +94,7 @@ struct State {
     handlers: Arc<Handlers>,
     family: Family,
     taps: Taps,
+    tracer: Tracer,
     driver: DriverState,
     closing: Option<SharedFuture<BoxFuture<'static, Closed>>>,
 }
@@ -133,6 +136,7 @@ impl Session {
     /// Carries out a caller's operation. If the store wants that, the caller waits here until it is durable.
     fn act<T>(&self, propose: impl FnOnce(&mut State) -> Result<Proposal<T>>) -> Result<T> {
         let acted = self.step_quietly(|state| {
+            state.tracer.see_caller(&state.machine);
             let proposal = propose(state)?;
             let store = proposal.change.as_ref().and(state.journal.store.clone());
             Ok((state.commit(proposal)?, store))
@@ -193,7 +197,7 @@ impl State {
 
     /// Events join the listeners' lanes under the lock, so all see them in the order of the transitions.
     fn advance(&mut self, unflushed: &AtomicUsize) {
-        let Self { machine, journal, system_prompt, models, toolbox, family, taps, .. } = self;
+        let Self { machine, journal, system_prompt, models, toolbox, family, taps, tracer, session_id, .. } = self;
         let inputs = Inputs {
             tools: &toolbox.offered,
             models,
@@ -202,7 +206,11 @@ impl State {
             has_store: journal.store.is_some(),
             has_awaited_listeners: taps.has_awaited(),
         };
-        journal.advance(machine, &inputs, |machine| publish(machine, taps, unflushed));
+        journal.advance(machine, &inputs, |machine| {
+            tracer.see_events(session_id, machine, models);
+            publish(machine, taps, unflushed);
+        });
+        tracer.see_rest(machine);
     }
 
     /// The model that the next request goes to, unless a handler chooses another.

@@ -80,6 +80,7 @@ impl Session {
             handlers: Arc::default(),
             family,
             taps: Taps::default(),
+            tracer: Default::default(),
             driver: DriverState::Stopped,
             closing: None,
         };

@@ -21,7 +21,7 @@ mod waiting;
 mod work;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -38,6 +38,7 @@ use self::roster::{Delay, Job, Roster};
 use crate::outbox::Outbox;
 use crate::runtime;
 use crate::session::{Done, Session, Subscription};
+use crate::telemetry::Sink;
 use crate::vocabulary::{Origin, Result};
 
 const EVICTION_RETRY: Duration = Duration::from_secs(1);
@@ -51,6 +52,8 @@ struct WeakSupervisor(Weak<Shared>);
 
 struct Shared {
     options: SupervisorOptions,
+    /// Where the agents' spans go.
+    host: OnceLock<Arc<dyn Sink>>,
     /// Taken before a session's lock, never after.
     roster: Mutex<Roster>,
     /// The parents that have gone on or left a call. A session may say so under the roster's lock, so it waits here.
@@ -65,6 +68,7 @@ impl Supervisor {
             roster: Mutex::new(Roster::new(options.max_concurrent)),
             news: Mutex::default(),
             options,
+            host: OnceLock::new(),
         })))
     }
 
@@ -190,6 +194,10 @@ impl Supervisor {
     fn check_text(&self, text: &str) -> Result<()> {
         self.0.options.session.limits.check_message(text, 0)?;
         crate::vocabulary::Input::check_not_empty(text, 0)
+    }
+
+    pub(crate) fn send_spans_to(&self, host: Arc<dyn Sink>) {
+        self.0.host.get_or_init(|| host);
     }
 
     fn step<T>(&self, change: impl FnOnce(&mut Roster) -> T) -> T {

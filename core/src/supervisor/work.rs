@@ -107,6 +107,7 @@ impl Supervisor {
             (entry.record.clone(), entry.depth, entry.home.clone())
         });
         let session = Session::open_agent(options.for_child(kind), &record.id, lineage, home)?;
+        session.trace_as_agent(&record.r#type, &record.id, self.0.host.get().cloned());
         let mut unfinished = Unfinished(Some(session.clone()));
         self.step(|roster| {
             if std::mem::take(&mut roster.entry(number).has_stale_queue) {

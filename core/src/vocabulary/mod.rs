@@ -26,6 +26,7 @@ pub use message::{
     AssistantMessage, BranchSummaryMessage, CompactionSummaryMessage, CustomMessage, Message, StopReason,
     ThinkingLevel, ToolResultMessage, UserMessage,
 };
+pub(crate) use origin::Enclosing;
 pub use origin::{Origin, Trace};
 pub use outcome::{Outcome, OutcomeStop};
 pub use usage::{Budget, Cost, TotalUsage, Usage};

@@ -115,7 +115,7 @@ impl Bridge {
             OnSession::UseModel { model } => Reply::now(session.set_model(self.model(model)?)?),
             OnSession::ForkSession { message_id, options } => {
                 let fork = session.fork_with(message_id.as_deref(), self.fork_options(options)?)?;
-                Reply::now(self.objects.add(Object::Session(fork)))
+                Reply::now(self.adopt(Object::Session(fork)))
             }
             OnSession::Events { snapshot } => {
                 let events = session.stream_events(snapshot == Some(true))?;

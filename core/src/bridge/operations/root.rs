@@ -52,6 +52,11 @@ pub enum OnRoot {
     Cancel {
         ticket: u64,
     },
+    /// → `{content, histograms}`. Until `uninstrument`, or this bridge's end, every bridge gets the spans of its sessions.
+    Instrument {
+        content: Option<bool>,
+    },
+    Uninstrument {},
     /// Lets each binding's tests see that a panic stays in the core.
     Panic {},
 }
@@ -80,9 +85,14 @@ impl Bridge {
                 return Ok(Reply::now(()));
             }
             OnRoot::Cancel { ticket } => return self.link.cancel_wait(ticket).map(Reply::now),
+            OnRoot::Instrument { content } => return Ok(Reply::now(self.instrument(content))),
+            OnRoot::Uninstrument {} => {
+                self.instrumentation.lock().take();
+                return Ok(Reply::now(()));
+            }
             OnRoot::Panic {} => panic!("the host asked for a panic"),
         };
-        Ok(Reply::now(self.objects.add(object)))
+        Ok(Reply::now(self.adopt(object)))
     }
 
     pub(super) fn supervised(&self, session: Session, supervisor: Option<u64>) -> Result<Session> {

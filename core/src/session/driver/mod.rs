@@ -22,7 +22,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::shaping::Recall;
-use super::{DriverState, Pace, Session};
+use super::{DriverState, Pace, Session, State};
 use crate::callback::{Answer, Callback, Context};
 use crate::machine::{CallEffect, Effect, Job, LoopEffect, Machine, Report, Signal};
 use crate::runtime;
@@ -82,7 +82,7 @@ impl<'a> Jobs<'a> {
                 while let Poll::Ready(Some(())) = calls.poll_next_unpin(context) {}
             }
             let mut state = session.0.state.lock();
-            let new_jobs = std::mem::take(&mut state.machine.jobs);
+            let mut new_jobs = std::mem::take(&mut state.machine.jobs);
             if new_jobs.is_empty() {
                 if self.of_loop.is_none() && self.of_calls.as_ref().is_none_or(FuturesUnordered::is_empty) {
                     state.driver = DriverState::Stopped;
@@ -94,6 +94,8 @@ impl<'a> Jobs<'a> {
                 }
                 return Poll::Pending;
             }
+            let State { tracer, session_id, .. } = &mut *state;
+            new_jobs.iter_mut().for_each(|job| tracer.see_job(session_id, job));
             drop(state);
             for Job { effect, signal, origin } in new_jobs {
                 let driver = Driver { session, signal, origin };

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::Driver;
-use super::watched::Watched;
 use crate::machine::Report;
 use crate::model::{Failure, Model, Request, ToolChoice};
 use crate::session::{Pace, publish};
@@ -32,8 +31,7 @@ impl Driver<'_> {
             state.machine.begin_reply(model.info(), request.tool_choice != ToolChoice::None);
             state.recall.take_memo(&model)
         });
-        let mut deltas = Watched::new(model.stream(&request, &mut memo), cut, self.session.0.stream_idle_timeout);
-        drop(request);
+        let mut deltas = self.watch(&*model, request, &mut memo, cut);
         let forgotten = self.session.0.state.lock().recall.keep_memo(model, memo);
         drop(forgotten);
         while let Some(delta) = deltas.next().await? {

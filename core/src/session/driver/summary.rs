@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::Driver;
-use super::watched::Watched;
 use crate::machine::Report;
 use crate::model::{Delta, Failure, Request, Stop};
 use crate::runtime;
@@ -96,8 +95,7 @@ impl Driver<'_> {
         let (model, request) = self.plain_request(messages.into());
         let request = Request { system_prompt: SYSTEM_PROMPT.into(), thinking_level: ThinkingLevel::Off, ..request };
         let limit = self.session.limits().reply_bytes;
-        let mut deltas =
-            Watched::new(model.stream(&request, &mut None), &self.signal.abort, self.session.0.stream_idle_timeout);
+        let mut deltas = self.watch(&*model, request, &mut None, &self.signal.abort);
         let (mut text, mut usage, mut stop) = (String::new(), Usage::default(), None);
         let failure = loop {
             match deltas.next().await {

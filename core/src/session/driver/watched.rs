@@ -3,12 +3,14 @@
 use std::pin::Pin;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, Sleep};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 
-use crate::model::{Delta, Deltas, Failure};
+use super::Driver;
+use crate::model::{Delta, Deltas, Failure, Memo, Model, Request};
 use crate::runtime;
+use crate::telemetry::Chat;
 use crate::vocabulary::ErrorCode;
 
 /// A dead stream may still ping, so pings stretch the idle timeout to only this many times its length.
@@ -22,17 +24,50 @@ pub(super) struct Watched<'a> {
     timer: Pin<Box<Sleep>>,
     /// When the wait for the next piece began. Time spent on listeners is not the model's.
     waiting_since: Option<Instant>,
+    chat: Option<Box<Chat>>,
     /// Since when nothing but pings has come.
     pinging_since: Option<Instant>,
 }
 
-impl<'a> Watched<'a> {
-    pub fn new(deltas: Deltas, cut: &'a CancellationToken, idle_timeout: Duration) -> Self {
+impl Driver<'_> {
+    /// Sends a request to the model.
+    pub(super) fn watch<'a>(
+        &self,
+        model: &dyn Model,
+        mut request: Request,
+        memo: &mut Memo,
+        cut: &'a CancellationToken,
+    ) -> Watched<'a> {
+        let chat = Chat::begin(self.session.read(|state| state.tracer.audience()), model.info(), &mut request);
+        let (deltas, idle_timeout) = (model.stream(&request, memo), self.session.0.stream_idle_timeout);
         let timer = Box::pin(runtime::sleep(idle_timeout));
-        Self { deltas, cut: Box::pin(cut.cancelled()), idle_timeout, timer, waiting_since: None, pinging_since: None }
+        Watched {
+            deltas,
+            cut: Box::pin(cut.cancelled()),
+            idle_timeout,
+            timer,
+            waiting_since: None,
+            pinging_since: None,
+            chat,
+        }
+    }
+}
+
+impl Watched<'_> {
+    pub async fn next(&mut self) -> Result<Option<Delta>, Failure> {
+        let next = self.next_in_time().await;
+        if let Some(chat) = &mut self.chat {
+            match &next {
+                Ok(Some(delta)) => chat.see(delta),
+                Ok(None) if self.cut.as_mut().now_or_never().is_some() => {}
+                Ok(None) => chat.fail(&Failure::ended_early()),
+                Err(failure) => chat.fail(failure),
+            }
+        }
+        next
     }
 
-    pub async fn next(&mut self) -> Result<Option<Delta>, Failure> {
+    async fn next_in_time(&mut self) -> Result<Option<Delta>, Failure> {
         // A stream that is always ready must not starve the other sessions.
         tokio::task::coop::consume_budget().await;
         let since = *self.waiting_since.get_or_insert_with(Instant::now);

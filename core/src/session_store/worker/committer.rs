@@ -69,7 +69,7 @@ impl Committer {
                         announce(&journal, batch, senders, post);
                     }
                     Ok(Saved::Refused) => {
-                        tracing::warn!(session = ?journal.id, "a commit was refused: another worker has the session, or it was deleted");
+                        tracing::warn!(session = ?journal.id, "lost the lease: another worker has the session, or it was deleted");
                         journal.lose();
                     }
                     Err(error) => {

@@ -197,7 +197,7 @@ impl Worker {
         self.ready().await?;
         let (start, room) = (Instant::now(), if self.closing.is_cancelled() { 0 } else { self.slots.room() });
         let Some(due) = self.location.renew(gap, room.min(MAX_DUE)).await? else {
-            tracing::warn!("this worker was taken for dead, and has lost its sessions");
+            tracing::warn!("this worker was taken for dead, and has lost its lease and its sessions");
             *self.renewed.lock() = None;
             self.lose_all();
             if self.closing.is_cancelled() {
