@@ -65,7 +65,7 @@ jobs:
           merge-multiple: true
       - run: rustup update stable
       - run: pip install --constraint requirements-dev.txt maturin
-      - run: npm ci --ignore-scripts
+      - run: npm ci --ignore-scripts && npm run bundle
       - run: packaging/sources
       - run: packaging/npm
       - name: Draft the release
