@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import random
+import re
 import signal
 import sys
 import time
@@ -22,6 +23,8 @@ FAULTS = {"kill": 200, "pause": 20, "deploy": 10, "restart": 10, "cut": 20} if L
 FAULTS = FAULTS or {"kill": 4, "pause": 1, "deploy": 1, "restart": 1, "cut": 1}
 SENDERS_PER_SESSION = 2
 LEASE_SECONDS = 2
+# Some ask the session for a call, and some a child of it, in the foreground or the background.
+REQUESTS = ["say", "say", "work", "work", "drop"] * 3 + ["front work", "front drop", "back work", "back drop"]
 PROGRAMS = [[sys.executable, HERE / "stress/worker.py"], ["node", HERE / "stress/worker.js"]] * 2
 # After these the call is sent again, with its request id, through another worker.
 UNANSWERED = {"store", "no_worker", "closed", "silent"}
@@ -147,7 +150,7 @@ class Proof:
                 await self.progress.wait_for(lambda: self.counts["messages"] < self.allowed)
                 self.counts["messages"] += 1
             id = f"{sender}-{number}"
-            text = f"{self.rng.choice(['say', 'say', 'work', 'work', 'drop'])} {id}"
+            text = f"{self.rng.choice(REQUESTS)} {id}"
             when = "now" if self.rng.random() < 0.1 else "steer"
             code, why = await self.fleet.call(session, "submit", text, when, id)
             assert code is None, why
@@ -191,12 +194,26 @@ class Proof:
                 await getattr(self.fleet, fault)()
                 self.counts[fault] += 1
 
+    async def finish(self, store, sessions):
+        """Approves what waits, until neither a session nor a child of one has anything left to do."""
+        by_id = {session.id: session for session in sessions}
+        while busy := [entry for entry in await store.list(limit=SESSIONS) if entry["status"] != "idle"]:
+            await asyncio.gather(asyncio.sleep(0.1), *[self.approve(by_id[entry["id"]]) for entry in busy])
+
+    def check_children(self, session, messages):
+        """The end of each background child is reported once."""
+        notices = [text_of(each) for each in messages if each.get("customType") == "agent_end"]
+        ends = collections.Counter(re.search(r"agent-\w+", text)[0] for text in notices)
+        blocks = [block for each in messages if each["role"] == "assistant" for block in each["content"]]
+        spawns = {block["id"] for block in blocks if block.get("arguments", {}).get("run_in_background")}
+        results = "\n".join(text_of(each) for each in messages if each.get("toolCallId") in spawns)
+        assert set(re.findall(r"agent-\w+", results)) <= set(ends), session.id
+        assert set(ends.values()) <= {1}, session.id
+        self.counts["children"] += len(ends)
+
     async def check(self, store, session):
-        chat = store.get(session.id)
-        await chat.settled()
-        while await self.approve(session):
-            pass
-        snapshot = await chat.snapshot()
+        snapshot = await store.get(session.id).snapshot()
+        self.check_children(session, snapshot["messages"])
         assert (snapshot["isStreaming"], snapshot["queue"]["steering"]) == (False, []), f"{session.id} is stuck"
         delivered = [(each["id"], text_of(each)) for each in snapshot["messages"] if each["role"] == "user"]
         for sender, sent in session.sent.items():
@@ -222,8 +239,8 @@ async def test_every_acknowledged_message_is_delivered_or_handed_back_once(tmp_p
                 for work in (proof.disturb(), *senders):
                     group.create_task(work)
             async with asyncio.timeout(SETTLE_SECONDS), midrun.SessionStore(postgres.url()) as store:
+                await proof.finish(store, sessions)
                 await asyncio.gather(*[proof.check(store, session) for session in sessions])
-                assert {entry["status"] for entry in await store.list(limit=SESSIONS)} == {"idle"}
         finally:
             await fleet.end()
 
@@ -232,5 +249,5 @@ async def test_every_acknowledged_message_is_delivered_or_handed_back_once(tmp_p
     approved = {f"drop {session.id} {id}" for session in sessions for id in +session.approved}
     assert {call for call in calls if call.startswith("drop")} <= approved
     assert fleet.errors.read_text() == ""
-    assert all(proof.counts[kind] for kind in ("now", "edits", "withdrawals", "approvals"))
+    assert all(proof.counts[kind] for kind in ("now", "edits", "withdrawals", "approvals", "children"))
     print(f"\nseed {seed}, {time.monotonic() - start:.0f} s, {len(calls)} tool calls: {dict(proof.counts)}")

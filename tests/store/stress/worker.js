@@ -9,8 +9,13 @@ const [url, log, leaseMs] = process.argv.slice(2);
 
 async function* model({ messages }) {
   const last = messages.at(-1);
-  const word = last.role === "user" ? last.content[0].text.split(" ")[0] : null;
+  const [word, ...rest] = last.role === "user" ? last.content[0].text.split(" ") : [];
   await sleep(Math.random() * 10);
+  if (word === "front" || word === "back") {
+    const task = { subagent_type: "helper", prompt: rest.join(" "), run_in_background: word === "back" };
+    yield { type: "toolCall", name: "Agent", arguments: task };
+    return;
+  }
   yield word === "work" || word === "drop" ? { type: "toolCall", name: word, arguments: {} } : "Done.";
 }
 
@@ -24,9 +29,10 @@ const logged = (name, options) => ({
   },
 });
 const tools = [logged("work"), logged("drop", { needsApproval: true })];
+const supervisor = new midrun.Supervisor({ model, agents: { helper: { tools } } });
 
 const store = new midrun.SessionStore(url, {
-  session: (_, { whenWaiting }) => ({ model, tools, steeringMode: "all", whenWaiting }),
+  session: (_, { whenWaiting }) => ({ model, tools, supervisor, steeringMode: "all", whenWaiting }),
   leaseMs: Number(leaseMs),
   drainMs: 1000,
 });

@@ -14,12 +14,15 @@ log = os.open(log_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
 
 async def model(request):
-    """A message's first word names the tool that it asks for."""
+    """A message's first word names the tool that it asks for. After `front` or `back`, the rest is a child's task."""
     last = request["messages"][-1]
-    word = last["content"][0]["text"].split()[0] if last["role"] == "user" else None
+    word, _, rest = (last["content"][0]["text"] if last["role"] == "user" else "").partition(" ")
     await asyncio.sleep(random.random() / 100)
     if word in ("work", "drop"):
         yield {"type": "toolCall", "name": word, "arguments": {}}
+    elif word in ("front", "back"):
+        arguments = {"subagent_type": "helper", "prompt": rest, "run_in_background": word == "back"}
+        yield {"type": "toolCall", "name": "Agent", "arguments": arguments}
     else:
         yield "Done."
 
@@ -36,8 +39,12 @@ async def drop(context: midrun.ToolContext) -> str:
     return "dropped"
 
 
+supervisor = midrun.Supervisor(model, agents={"helper": {"tools": [work, drop]}})
+
+
 def options(id, metadata):
-    return {"model": model, "tools": [work, drop], "steering_mode": "all", "when_waiting": metadata["whenWaiting"]}
+    shared = {"model": model, "tools": [work, drop], "supervisor": supervisor, "steering_mode": "all"}
+    return shared | {"when_waiting": metadata["whenWaiting"]}
 
 
 async def perform(chat, method, arguments, request_id):
