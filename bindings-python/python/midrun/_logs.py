@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import logging
+import threading
 
 from ._native import set_log_level, take_logs
 
@@ -11,6 +12,7 @@ logger = logging.getLogger("midrun")
 # By the core's number for each, in which 0 is off.
 _LEVELS = (logging.NOTSET, logging.WARNING, logging.INFO, logging.DEBUG)
 _level = 0
+_turn = threading.RLock()
 
 
 def follow_level() -> None:
@@ -27,9 +29,18 @@ def follow_level() -> None:
 
 @atexit.register
 def emit() -> None:
-    for number, time, text in take_logs():
-        level = _LEVELS[number]
-        if logger.isEnabledFor(level):
-            record = logger.makeRecord(logger.name, level, __file__, 0, text, (), None)
-            record.created, record.msecs = time / 1000, time % 1000
-            logger.handle(record)
+    """When it returns, all that was logged before the call has been emitted, on this thread or another."""
+    if not _level:
+        return
+    with _turn:
+        for number, time, text in take_logs():
+            level = _LEVELS[number]
+            if logger.isEnabledFor(level):
+                record = logger.makeRecord(logger.name, level, __file__, 0, text, (), None)
+                record.created, record.msecs = time / 1000, time % 1000
+                logger.handle(record)
+
+
+def after_fork() -> None:
+    global _turn
+    _turn = threading.RLock()

@@ -235,6 +235,7 @@ _inherited: list[object] = []
 
 def _after_fork() -> None:
     after_fork_in_child()
+    _logs.after_fork()
     for loop, known in list(process.loops.items()):
         known.closed = True
         _inherited.append((loop, known))
