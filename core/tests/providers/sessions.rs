@@ -27,8 +27,9 @@ fn with_tool(options: SessionOptions) -> Session {
 
 #[tokio::test]
 async fn neither_a_limit_in_bytes_nor_notes_that_come_out_incomplete_jam_a_session() {
-    // Each gives the reply to a summary request of that size.
-    let rules: [fn(usize) -> (&'static str, &'static str); 4] = [
+    /// Gives the text and the stop reason for a summary request of that size.
+    type Rule = fn(usize) -> (&'static str, &'static str);
+    let rules: [Rule; 4] = [
         |_| ("Notes.", "stop"),
         |size| ("Notes", if size > 6000 { "length" } else { "stop" }),
         |_| ("Notes", "length"),
