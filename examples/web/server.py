@@ -1,169 +1,209 @@
-"""Serves one session to the browser: its events go down a WebSocket, and protocol commands come up."""
+"""Serves a store's conversations to the browser: events go down a WebSocket, and protocol commands come up."""
 
 import argparse
 import asyncio
 import contextlib
 import json
+import logging
 import os
-from collections.abc import AsyncIterator
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import urlencode
 
+import agent
 import midrun
 import uvicorn
-from fastapi import FastAPI, WebSocket, WebSocketDisconnect
+from fastapi import FastAPI, Query, Request, Response, WebSocket, WebSocketDisconnect
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import FileResponse
-from midrun.types import Event, ModelDelta, ModelRequest, Response
+from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
+from fastapi.staticfiles import StaticFiles
+from midrun.types import StoredSession
 
-# A page may not change the model or its settings, nor start a new conversation.
-READS = ("get_state", "get_messages", "get_queue", "get_last_assistant_text", "get_session_stats")
-PROMPTS = ("prompt", "steer", "follow_up")
-CONTROLS = ("edit_queued", "move_queued", "withdraw_queued", "clear_queue", "abort", "interrupt")
+# A page may not change the model or its settings. The slow commands answer only when the work has ended.
+QUICK = ("prompt", "edit_queued", "move_queued", "withdraw_queued", "interrupt", "continue", "delete")
+SLOW = ("resolve_call", "stop_call")
+# After these the page should send the command again, so it gets no response.
+TRANSIENT = ("store", "no_worker", "closed")
 
 PAGE = Path(__file__).parent / "page"
+FOLDER = Path(__file__).parent / "conversations"
 HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
 }
-MAX_EVENTS_BEHIND = 10_000
-ANSWERS_KEPT = 1000
+TITLE_LENGTH = 80
+
+Id = Annotated[str, Query(max_length=64)]
+Json = Mapping[str, Any]
 
 
-class Commands:
-    """Passes the allowed commands to the session, in a way that makes each safe to resend."""
+async def perform(store: midrun.SessionStore, id: str, command: Json) -> Json:
+    """The command's `id` is its request id, so a resent command gets its first answer, from any process."""
+    chat, kind, key = store.get(id), command["type"], command["id"]
+    if kind == "delete":
+        await chat.delete()
+        return {"type": "response", "id": key, "success": True}
 
-    def __init__(self, session: midrun.Session) -> None:
-        self.session = session
-        # A prompt has its `messageId`. A control that ran twice would stop the next run, or lose the text it took back.
-        self.answers: dict[str, Response] = {}
-
-    async def answer(self, frame: str | bytes) -> Response | dict[str, object]:
+    if kind == "prompt" and command.get("first"):
+        # The first write fixes a session's metadata. If another write was first, its title stands.
+        title = str(command.get("message")).strip()[:TITLE_LENGTH]
         try:
-            command = json.loads(frame)
-            kind, key = command["type"], command.get("id")
-        except (ValueError, TypeError, KeyError, RecursionError):
-            return refusal(None, "parse", "a command is a JSON object with a field `type`")
-        if kind not in READS + PROMPTS + CONTROLS:
-            return refusal(key, kind, "this server does not pass that command on")
-        try:
-            if kind in CONTROLS and isinstance(key, str):
-                return await self.run_once(key, command)
-            return await self.session.request(command)
-        except midrun.InputError as error:  # Python reads more than JSON has, such as NaN
-            return refusal(key, kind, str(error))
+            return await store.get(id, {"title": title}).request(command, request_id=key)
+        except midrun.MidrunError as error:
+            if error.code != "metadata_mismatch":
+                raise
 
-    async def run_once(self, key: str, command: dict[str, Any]) -> Response:
-        if key not in self.answers:
-            self.answers[key] = await self.session.request(command)
-            if len(self.answers) > ANSWERS_KEPT:
-                del self.answers[next(iter(self.answers))]
-        return self.answers[key]
+    if kind == "interrupt" and await has_moved_on(chat, command.get("seen")):
+        # The stop must not run now. If it ran before, its id is taken, and repeating it only fetches the text that it
+        # handed back. A call that does nothing tells which.
+        probe = await chat.request({"type": "withdraw_queued", "id": key, "messageId": key}, request_id=key)
+        if probe.get("code") != "invalid_input":
+            return probe
+
+    return await chat.request(command, request_id=key)
 
 
-def refusal(key: object, kind: object, reason: str) -> dict[str, object]:
-    return {"type": "response", "id": key, "command": kind, "success": False, "error": reason}
+async def has_moved_on(chat: midrun.SessionHandle, seen: object) -> bool:
+    """Whether the conversation has reached a user's message that the page had not seen."""
+    ids = [message.get("id") for message in (await chat.snapshot())["messages"] if message["role"] == "user"]
+    return bool(ids) and not (isinstance(seen, list) and ids[-1] in seen)
 
 
-async def serve_tab(socket: WebSocket, commands: Commands) -> None:
-    """Ends when the tab leaves or falls too far behind. It then reconnects, and gets a new snapshot."""
-    backlog: asyncio.Queue[Event] = asyncio.Queue(MAX_EVENTS_BEHIND)
+def refusal(key: object, reason: str) -> Json:
+    return {"type": "response", "id": key, "success": False, "error": reason}
 
-    def listen(event: Event) -> None:
-        # It never waits for the socket, so no tab can slow the session.
-        if backlog.full():
-            sending.cancel()
-        else:
-            backlog.put_nowait(event)
+
+async def serve_tab(socket: WebSocket, store: midrun.SessionStore, id: str) -> None:
+    """Ends when the tab leaves or the store is away. The tab then reconnects, and resends what has no response."""
+    tasks: set[asyncio.Task[None]] = set()
+    ended = asyncio.Event()
+
+    async def send(record: Json) -> None:
+        await socket.send_text(json.dumps(record))
 
     async def send_events() -> None:
-        while True:
-            await socket.send_text(json.dumps(await backlog.get()))
+        # The store never waits for a reader. One that falls far behind gets a new snapshot.
+        async for event in store.get(id).events():
+            await send(event)
+        ended.set()
 
-    async def answer_commands() -> None:
+    async def answer(command: Json) -> None:
+        try:
+            response = await perform(store, id, command)
+        except midrun.MidrunError as error:
+            if error.code in TRANSIENT:
+                raise
+            response = refusal(command["id"], str(error))
+        await send(response)
+
+    async def read_commands() -> None:
         while (frame := await socket.receive())["type"] == "websocket.receive":
-            response = await commands.answer(frame.get("text") or frame.get("bytes") or "")
-            await socket.send_text(json.dumps(response))
+            try:
+                command = json.loads(frame.get("text") or frame.get("bytes") or "")
+                kind, key = command["type"], command["id"]
+            except (ValueError, TypeError, KeyError, RecursionError):
+                kind = key = None
+            if not isinstance(key, str):
+                await send(refusal(None, "a command is a JSON object with a `type`, and a text as its `id`"))
+            elif kind in QUICK:
+                await answer(command)
+            elif kind in SLOW:
+                start(answer(command))
+            else:
+                await send(refusal(key, "this server does not pass that command on"))
+        ended.set()
 
-    unsubscribe = commands.session.subscribe(listen, snapshot=True)
-    sending, answering = asyncio.create_task(send_events()), asyncio.create_task(answer_commands())
+    def start(work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        tasks.add(task)
+        task.add_done_callback(finish)
+
+    def finish(task: asyncio.Task[None]) -> None:
+        tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            ended.set()
+            if not isinstance(error, WebSocketDisconnect):
+                logging.warning("Hanging up on a tab: %r", error)
+
+    start(send_events())
+    start(read_commands())
     try:
-        ended, _ = await asyncio.wait([sending, answering], return_when=asyncio.FIRST_COMPLETED)
+        await ended.wait()
     finally:
-        unsubscribe()
-        sending.cancel()
-        answering.cancel()
-    for task in ended:
-        with contextlib.suppress(asyncio.CancelledError):
-            task.result()
+        for task in tasks:
+            task.cancel()
 
 
-def create_app(session: midrun.Session, about: str) -> FastAPI:
-    app, commands = FastAPI(openapi_url=None), Commands(session)
+def create_app(store: midrun.SessionStore, about: str) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with store:  # Leaving it hands the running conversations to another process, or to the next start.
+            yield
+
+    app = FastAPI(openapi_url=None, lifespan=lifespan)
     # Another site could point a name of its own at 127.0.0.1, and so be of the same origin.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
+    app.mount("/page", StaticFiles(directory=PAGE))
+
+    @app.middleware("http")
+    async def add_headers(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = await respond(request)
+        response.headers.update(HEADERS)
+        return response
+
+    @app.exception_handler(midrun.MidrunError)
+    def store_is_away(request: Request, error: midrun.MidrunError) -> Response:
+        return JSONResponse({"code": error.code}, 503)
 
     @app.get("/")
-    def page() -> FileResponse:
-        return FileResponse(PAGE / "index.html", headers=HEADERS)
+    async def page(id: Id = "") -> Response:
+        if id:
+            return FileResponse(PAGE / "index.html")
+        latest = await store.list(limit=1)
+        return RedirectResponse("/?" + urlencode({"id": latest[0]["id"] if latest else uuid.uuid4()}))
 
-    @app.get("/app.js")
-    def script() -> FileResponse:
-        return FileResponse(PAGE / "app.js", headers=HEADERS, media_type="text/javascript")
-
-    @app.get("/style.css")
-    def style() -> FileResponse:
-        return FileResponse(PAGE / "style.css", headers=HEADERS)
+    @app.get("/conversations", response_model=None)
+    async def conversations() -> list[StoredSession]:
+        return await store.list()
 
     @app.websocket("/session")
-    async def connect(socket: WebSocket) -> None:
+    async def connect(socket: WebSocket, id: Id) -> None:
         # A browser lets any site open a WebSocket to any address.
         if socket.headers.get("origin") != f"http://{socket.headers['host']}":
             return await socket.close()
         await socket.accept()
         with contextlib.suppress(WebSocketDisconnect):
             await socket.send_json({"type": "about", "text": about})
-            await serve_tab(socket, commands)
+            await serve_tab(socket, store, id)
 
     return app
 
 
-async def work(task: str) -> str:
-    """Do one task. It takes five seconds."""
-    await asyncio.sleep(5)
-    return f"Finished: {task}"
-
-
-async def stand_in(request: ModelRequest) -> AsyncIterator[str | ModelDelta]:
-    """Calls `work` with whatever it is told, slowly enough to be steered."""
-    last: Any = request["messages"][-1]
-    task = last["content"][0].get("text", "an image") if last["role"] == "user" else None
-    text = "I will work on that. Meanwhile you can steer me, or queue a follow-up." if task else "That is done."
-    for word in text.split():
-        yield f"{word} "
-        await asyncio.sleep(0.1)
-    if task:
-        yield {"type": "toolCall", "name": "work", "arguments": {"task": task}}
-
-
-async def main(port: int) -> None:
-    model = os.environ.get("MIDRUN_MODEL")
-    async with midrun.Session(model=None if model else stand_in, tools=[work]) as session:
-        # Only its id, since the variable may hold a key.
-        about = f"Model: {session.state['model']['id']}"
-        if not model:
-            about = "The replies come from a scripted stand-in. Set MIDRUN_MODEL for a model."
+async def main(location: str, port: int) -> None:
+    about = "The replies come from a scripted stand-in. Set MIDRUN_MODEL for a model."
+    options: dict[str, Any] = {"tools": agent.TOOLS}
+    if os.environ.get("MIDRUN_MODEL"):
+        async with midrun.Session(**options) as trial:  # A wrong name or a missing key fails here, at the start.
+            about = f"Model: {trial.state['model']['id']}"  # Only its id, since the variable may hold a key.
+    else:
+        options["model"] = agent.stand_in
+    async with midrun.SessionStore(location, session=options) as store:
         print(about, flush=True)
-        config = uvicorn.Config(create_app(session, about), host="127.0.0.1", port=port, timeout_graceful_shutdown=3)
+        config = uvicorn.Config(create_app(store, about), host="127.0.0.1", port=port, timeout_graceful_shutdown=3)
         await uvicorn.Server(config).serve()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--store", default=str(FOLDER), help="a folder or a postgresql:// URL (%(default)s)")
     parser.add_argument("--port", type=int, default=8000)
+    arguments = parser.parse_args()
     try:
-        asyncio.run(main(parser.parse_args().port))
+        asyncio.run(main(arguments.store, arguments.port))
     except midrun.MidrunError as error:
         raise SystemExit(str(error)) from None
     except KeyboardInterrupt:

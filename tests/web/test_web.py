@@ -1,53 +1,55 @@
-"""The web example, in Chromium and over a bare WebSocket."""
+"""The web example, in Chromium and over a bare WebSocket: on a folder, and as two processes on Postgres."""
 
 import asyncio
 import contextlib
-import importlib.util
 import json
-import os
 import re
-import shutil
 import signal
-import socket
 import sys
+import urllib.error
+import urllib.request
 from pathlib import Path
 
-import midrun
 import pytest
 import pytest_asyncio
-import uvicorn
 import websockets
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
+from stage import Chat, Site, Wire, button, call, chromium, example, host_of, queues, says, shows, write
 
-SERVER = Path(__file__).parents[2] / "examples/web/server.py"
-spec = importlib.util.spec_from_file_location("web_example", SERVER)
-example = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(example)
+sys.path.append(str(Path(__file__).parents[1] / "store"))
+from servers import Postgres
 
-# The last rule leaves Chromium no name to look up.
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-MARKUP = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script> &amp; <b>bold</b>"
+MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script> &amp; <b>bold</b>'
+FAILURE = {"type": "error", "message": "The model is unwell", "status": 400}
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 fixture = pytest_asyncio.fixture(loop_scope="module")
-expect.set_options(timeout=30_000)
+on_folder = pytest.mark.parametrize("site", ["folder"], indirect=True)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "these tests need chromium on PATH"
-    async with async_playwright() as playwright:
-        is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-        yield await playwright.chromium.launch(executable_path=chromium, args=OFFLINE, chromium_sandbox=not is_root)
+    async with chromium() as browser:
+        yield browser
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def sites(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("web")
+    log = folder / "log"
+    with contextlib.closing(Postgres()) as postgres:
+        async with (
+            Site().serving(folder / "store", 1, log) as alone,
+            Site().serving(postgres.url(), 2, log) as pair,
+        ):
+            pair.postgres = postgres
+            yield {"folder": alone, "postgres": pair}
+    assert "Traceback" not in log.read_text()
+
+
+@pytest.fixture(params=["folder", "postgres"])
+def site(sites, request):
+    return sites[request.param]
 
 
 @fixture
@@ -59,109 +61,12 @@ async def tabs(browser):
     assert errors == []
 
 
-class Site:
-    """The example's app, with a model that says only what the test gives it."""
-
-    def __init__(self):
-        self.pieces = asyncio.Queue()
-        self.session = midrun.Session(model=self.model, tools=[self.wait])
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.address = self.listener.getsockname()
-        self.host = f"127.0.0.1:{self.address[1]}"
-
-    async def model(self, request):
-        while (piece := await self.pieces.get()) is not None:
-            yield piece
-
-    async def wait(self) -> str:
-        """Waits until it is aborted."""
-        await asyncio.Event().wait()
-
-    def say(self, *pieces):
-        """`None` ends a reply."""
-        for piece in pieces:
-            self.pieces.put_nowait(piece)
-
-    def prompts(self):
-        return [message["content"][0]["text"] for message in self.session.messages if message["role"] == "user"]
-
-    def connect(self, host=None, **options):
-        host = host or self.host
-        options = {"origin": f"http://{host}", "proxy": None, "compression": None, "max_size": None, **options}
-        return websockets.connect(f"ws://{host}/session", sock=socket.create_connection(self.address), **options)
-
-
 @fixture
-async def site(caplog):
-    site = Site()
-    server = uvicorn.Server(uvicorn.Config(example.create_app(site.session, "A test"), log_config=None))
-    async with site.session:
-        serving = asyncio.create_task(server.serve([site.listener]))
-        yield site
-        server.should_exit = True
-        await serving
-    assert [record.getMessage() for record in caplog.get_records("call") if record.exc_info] == []
-
-
-class Wire:
-    """Stands between a page and the server, to lose what a bad connection loses."""
-
-    def __init__(self):
-        self.sent = []
-        self.loses = set()
-        self.lost = asyncio.Queue()
-
-    def join(self, page_end):
-        self.ends = page_end, page_end.connect_to_server()
-        server_end = self.ends[1]
-
-        def carry(frame, end, kind):
-            if kind == "command":
-                self.sent.append(json.loads(frame))
-            if kind in self.loses:
-                self.lost.put_nowait(frame)
-            else:
-                end.send(frame)
-
-        page_end.on_message(lambda frame: carry(frame, server_end, "command"))
-        server_end.on_message(lambda frame: carry(frame, page_end, json.loads(frame)["type"]))
-
-    async def cut(self):
-        """Once something was lost. The next connection is sound."""
-        await self.lost.get()
-        self.loses = set()
-        for end in self.ends:
-            await end.close()
-
-
-async def open_tab(tabs, host, wire=None):
-    page = await tabs.new_page()
-    if wire:
-        await page.route_web_socket("**/session", wire.join)
-    await page.goto(f"http://{host}/")
-    await expect(page.locator("#status")).to_have_text(re.compile("Idle|Working"))
-    return page
-
-
-async def write(page, text, key="Enter"):
-    await page.fill("#editor", text)
-    await page.press("#editor", key)
-
-
-async def shows(page, where, *texts):
-    await expect(page.locator(f"#{where} li > span")).to_have_text(list(texts))
-
-
-async def busy_tab(tabs, site, wire=None):
-    page = await open_tab(tabs, site.host, wire)
-    await write(page, "Start")
-    site.say("One ")
-    await shows(page, "transcript", "Start", "One")
-    return page
-
-
-async def click(page, text, name):
-    await page.locator("#queue li", has_text=text).get_by_role("button", name=name).click()
+async def chat(site, tabs):
+    chat = Chat(site, tabs)
+    yield chat
+    for caller in chat.held:
+        caller.end(FAILURE)
 
 
 async def receive(connection, kind):
@@ -175,134 +80,433 @@ async def ask(connection, command):
     return await receive(connection, "response")
 
 
-async def test_the_queue_is_live_in_every_tab_and_can_be_edited_and_withdrawn(site, tabs):
-    page = await busy_tab(tabs, site)
+async def has_draft(page, text):
+    await expect(page.locator("#editor")).to_have_value(text)
+    await expect(page.locator("#editor")).to_be_focused()
+
+
+async def test_the_queue_is_live_in_every_tab_and_can_be_edited_and_withdrawn(chat):
+    page, reply = await chat.busy()
+    other = chat.other_tab
     await write(page, "Later", "Alt+Enter")
     await write(page, "Left")
     await write(page, "Never")
-    other = await open_tab(tabs, site.host)
-    await shows(other, "queue", "Left", "Never", "Later")
+    await queues(other, "Left", "Never", "Later")
+    await queues(page, "Left", "Never", "Later")
 
-    await click(page, "Left", "Edit")
+    await button(page, "Edit", "Left").click()
     await page.fill("#edited", "Right")
     await page.click("#save")
+    await has_draft(page, "")
     await page.fill("#editor", "A draft")
-    await click(page, "Never", "Withdraw")
-    await expect(page.locator("#editor")).to_have_value("Never\n\nA draft")
-    await shows(other, "queue", "Right", "Later")
+    await button(page, "Withdraw", "Never").click()
+    await has_draft(page, "Never\n\nA draft")
+    await queues(other, "Right", "Later")
 
-    site.say(None, "Two", None, "Three", None)
+    reply.end()
+    await chat.answer("Two")
+    await chat.answer("Three")
     for tab in page, other:
-        await shows(tab, "transcript", "Start", "One", "Right", "Two", "Later", "Three")
-        await shows(tab, "queue")
-        await expect(tab.locator("#status")).to_have_text("Idle")
+        await says(tab, "Start", "One", "Right", "Two", "Later", "Three")
+        await queues(tab)
+        await shows(tab, "#status", "Idle")
     await expect(other.locator("#editor")).to_have_value("")
 
 
-async def test_escape_stops_a_tool_and_returns_the_queue_ahead_of_the_draft(site, tabs):
-    page = await busy_tab(tabs, site)
-    site.say({"type": "toolCall", "name": "wait", "arguments": {}}, None)
-    await shows(page, "tools", "wait {}")
+async def test_a_restart_keeps_the_conversation_the_queue_and_the_run(chat):
+    page, reply = await chat.busy()
+    reply.end()
+    await shows(page, "#status", "Idle")
+    await write(page, "More")
+    await chat.next()
     await write(page, "Later", "Alt+Enter")
-    await write(page, "Now")
-    await shows(page, "queue", "Now", "Later")
-    await page.reload()
-    await shows(page, "tools", "wait {}")
+    await queues(page, "Later")
 
-    await click(page, "Now", "Edit")
+    await asyncio.gather(*(server.stop() for server in chat.site.servers))
+    await shows(page, "#status", "Reconnecting")
+    await write(page, "Meanwhile", "Alt+Enter")
+    for server in chat.site.servers:
+        await server.start()
+    for tab in page, chat.other_tab:
+        await queues(tab, "Later", "Meanwhile")
+
+    async def answer_all():  # How many are asked depends on whether one server took over before it stopped too.
+        while True:
+            await chat.answer("Yes")
+
+    answering = asyncio.create_task(answer_all())
+    await says(page, "Start", "One", "More", "Yes", "Later", "Yes", "Meanwhile", "Yes")
+    answering.cancel()
+
+
+@pytest.mark.parametrize("site", ["postgres"], indirect=True)
+async def test_a_message_sent_while_the_database_is_away_enters_once(chat):
+    page, reply = await chat.busy()
+    chat.site.postgres.stop()
+    try:
+        await write(page, "Once")
+        await shows(page, "#unsent .text", "Once")
+    finally:
+        chat.site.postgres.start()
+    await queues(page, "Once")
+    reply.end()
+    await chat.answer("Two")
+    for tab in page, chat.other_tab:
+        await says(tab, "Start", "One", "Once", "Two")
+
+
+async def test_conversations_are_listed_kept_apart_and_deleted(chat):
+    page, reply = await chat.busy()
+    entry = page.locator(f"#conversations a[href$='{chat.id}']")
+    await expect(entry).to_have_text("StartWorking")
+    await expect(entry).to_have_attribute("aria-current", "page")
+    await page.fill("#editor", "A draft")
+
+    await page.get_by_role("link", name="New conversation").click()
+    await expect(page.locator("#welcome")).to_be_visible()
+    await has_draft(page, "")
+    await entry.click()
+    await says(page, "Start", "One")
+    await has_draft(page, "A draft")
+    reply.end()
+    await expect(entry).to_have_text("Start")
+    await page.goto(page.url.split("?")[0])
+    assert page.url.endswith(chat.id)
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    await button(page, "Delete").click()
+    for tab in page, chat.other_tab:
+        await expect(tab.locator("#welcome")).to_be_visible()
+    await expect(entry).to_have_count(0)
+
+
+async def test_two_first_messages_both_enter_and_the_first_is_the_title(chat):
+    async with chat.connect() as connection:
+        for text in "Mine", "Yours":
+            command = {"type": "prompt", "id": text, "message": text, "streamingBehavior": "followUp", "first": True}
+            assert (await ask(connection, command))["success"]
+    await chat.answer("One")
+    await chat.answer("Two")
+    page = await chat.tab(server=-1)
+    await says(page, "Mine", "One", "Yours", "Two")
+    await shows(page, "#title", "Mine")
+
+
+async def test_now_cuts_a_reply_and_detaches_calls_which_end_or_are_stopped(chat):
+    page, _ = await chat.busy()
+    await write(page, "Wait", "Control+Enter")
+    await chat.answer("Two", call("slow", text="a"))
+    await shows(page, ".assistant .label", "Cut short by your message", "")
+    first = await chat.next("tool")
+    await page.fill("#editor", "Also")
+    await button(page, "Now").click()
+    await chat.answer("Three", call("slow", text="b"))
+    await chat.next("tool")
+    await shows(page, "#tools .label", "In background", "Running")
+    await write(page, "Hurry", "Alt+Enter")
+    await queues(page, "Hurry")
+    await button(page, "Now", "Hurry").click()
+    await chat.answer("Four")
+    await page.reload()
+    for tab in page, chat.other_tab:
+        await shows(tab, "#tools .label", "In background", "In background")
+
+    await button(page.locator("#tools li").last, "Stop call").click()
+    await chat.answer("Five")
+    await shows(page, "#tools code", 'slow {"text":"a"}')
+    first.end("The late result")
+    await chat.answer("Six")
+    await shows(page, "#status", "Idle")
+    await says(page, "Start", "One", "Wait", "Two", "Also", "Three", "Hurry", "Four", "Five", "Six")
+    await shows(page, "#transcript .card .label", "Sent to background", "Sent to background", "Error", "Done")
+    await expect(page.locator("#transcript .card").last).to_contain_text("The late result")
+
+
+async def test_approval_cards_survive_a_reload_and_a_double_click_answers_one(chat):
+    page, reply = await chat.busy()
+    reply.end(call("publish", what="yours"), call("publish", what="mine"))
+    await page.reload()
+    for tab in page, chat.other_tab:
+        await shows(tab, "#approvals h2", "Allow publish?", "Allow publish?")
+        await shows(tab, "#status", "Needs approval")
+    await double_click(page, button(page, "Approve", "yours"), "#approvals li")
+    await button(chat.other_tab, "Deny", "mine").click()
+    # The answers' responses wait for the end of the run, and hold up no other command.
+    reply = await chat.next()
+    await write(page, "Thanks")
+    await queues(page, "Thanks")
+    await shows(page, "#approvals li")
+    await shows(page, "#transcript .card .label", "Done", "Error")
+    await expect(page.locator("#transcript .card").first).to_contain_text("Published: yours")
+
+
+async def double_click(page, first, rows):
+    """Its second half comes when one of the two rows has gone, and lands on the same button of the other."""
+    name = await first.text_content()
+    await first.click()
+    await expect(page.locator(rows)).to_have_count(1)
+    await button(page.locator(rows), name).hover()
+    await page.mouse.down(click_count=2)
+    await page.mouse.up(click_count=2)
+
+
+async def test_a_double_click_or_a_held_enter_withdraws_one_message(chat):
+    page, _ = await chat.busy()
+    await write(page, "First")
+    await write(page, "Second")
+    await queues(page, "First", "Second")
+    await double_click(page, button(page, "Withdraw", "Second"), "#queue li")
+    await has_draft(page, "Second")
+    await write(page, "Third")
+    await queues(page, "First", "Third")
+
+    await button(page, "Withdraw", "Third").focus()
+    await page.keyboard.down("Enter")
+    await has_draft(page, "Third")
+    await page.keyboard.down("Enter")
+    await has_draft(page, "Third")
+    await queues(page, "First")
+
+
+async def test_a_draft_and_an_unsent_message_survive_a_reload(chat):
+    wire = Wire()
+    page, _ = await chat.busy(wire)
+    wire.loses = {"command"}
+    await write(page, "Unsent")
+    await page.fill("#editor", "A draft\nof two lines")
+    await wire.lost.get()
+    wire.loses = set()
+    page.on("dialog", lambda dialog: dialog.accept())
+    await page.reload()
+    await has_draft(page, "A draft\nof two lines")
+    await queues(page, "Unsent")
+    await page.press("#editor", "Enter")
+    await queues(page, "Unsent", "A draft\nof two lines")
+    await page.reload()
+    await queues(page, "Unsent", "A draft\nof two lines")
+    await has_draft(page, "")
+
+
+async def test_escape_stops_a_tool_and_returns_the_queue_ahead_of_the_draft(chat):
+    page, reply = await chat.busy()
+    reply.end(call("slow"))
+    await shows(page, "#tools code", "slow {}")
+    await write(page, "Later", "Alt+Enter")
+    await write(page, "Soon")
+    await queues(page, "Soon", "Later")
+
+    await button(page, "Edit", "Soon").click()
     await page.keyboard.press("Escape")  # only closes the dialog
+    await has_draft(page, "")
     await write(page, "Also")
-    await shows(page, "queue", "Now", "Also", "Later")
+    await queues(page, "Soon", "Also", "Later")
 
     await write(page, "A draft", "Escape")
-    await expect(page.locator("#editor")).to_have_value("Now\n\nAlso\n\nLater\n\nA draft")
-    await expect(page.locator("#status")).to_have_text("Idle")
-    await shows(page, "tools")
-    assert site.prompts() == ["Start"]
+    await has_draft(page, "Soon\n\nAlso\n\nLater\n\nA draft")
+    await shows(page, "#status", "Idle")
+    await shows(page, "#tools li")
+    await says(page, "Start", "One")
 
 
-async def test_an_edit_that_comes_too_late_returns_to_the_editor(site, tabs):
-    page = await busy_tab(tabs, site)
+@pytest.mark.parametrize("lost", ["connection", "command", "response"])
+async def test_a_late_stop_spares_a_later_run(chat, lost):
+    wire = Wire()
+    page, reply = await chat.busy(wire)
+    if lost == "response":
+        await write(page, "Mine")
+        await queues(page, "Mine")
+    if lost == "connection":
+        await wire.cut(stay_down=True)
+        await shows(page, "#status", "Reconnecting")
+        await page.keyboard.press("Escape")
+    else:
+        wire.loses = {lost}
+        await page.keyboard.press("Escape")
+        await wire.cut(stay_down=True)
+    reply.end()
+    await shows(chat.other_tab, "#status", "Idle")
+    await write(chat.other_tab, "Again")
+    reply = await chat.next()
+
+    wire.is_down = False
+    if lost == "response":
+        await has_draft(page, "Mine")
+    else:
+        await expect(page.locator("#problem")).to_contain_text("nothing was stopped")
+    reply.end("Two")
+    await says(page, "Start", "One", "Again", "Two")
+    await shows(page, "#status", "Idle")
+
+
+async def test_a_late_stop_still_stops_its_own_run(chat):
+    wire = Wire()
+    page, _ = await chat.busy(wire)
+    wire.loses = {"command"}
+    await page.keyboard.press("Escape")
+    await wire.cut()
+    await shows(page, "#transcript .assistant .label", "Stopped")
+
+
+async def test_after_a_failure_the_old_steer_comes_first_and_the_run_can_continue(chat):
+    page, reply = await chat.busy()
+    await write(page, "Old")
+    await queues(page, "Old")
+    reply.end(FAILURE)
+    await shows(page, "#status", "Idle")
+    await shows(page, ".assistant .label", re.compile("Failed: .*The model is unwell"))
+    await queues(page, "Old")
+    await write(page, "New")
+    await chat.answer("Two")
+    await chat.answer("Oh", FAILURE)
+    await button(page, "Continue").click()
+    await chat.answer("Three")
+    await says(page, "Start", "One", "Old", "Two", "New", "Oh", "Three")
+
+
+async def test_a_reply_that_hits_the_output_limit_is_marked(chat):
+    page, reply = await chat.busy()
+    reply.end({"type": "stop", "reason": "length"})
+    await shows(page, ".assistant .label", re.compile("Cut off"))
+    await page.reload()
+    await shows(page, ".assistant .label", re.compile("Cut off"))
+
+
+async def test_an_edit_that_comes_too_late_returns_to_the_editor(chat):
+    page, reply = await chat.busy()
     await write(page, "Left")
-    await click(page, "Left", "Edit")
+    await queues(page, "Left")
+    await button(page, "Edit", "Left").click()
     await page.fill("#edited", "Right")
-    site.say(None)
-    await shows(page, "queue")
+    reply.end()
+    await chat.next()
     await page.click("#save")
-    await expect(page.locator("#problem")).to_contain_text("not queued")
-    await expect(page.locator("#editor")).to_have_value("Right")
+    await shows(page, "#problem", re.compile(r"^That message had already left the queue\. Your edit is below"))
+    await has_draft(page, "Right")
 
 
-async def test_a_message_that_is_too_long_stays_in_the_editor(site, tabs):
-    page = await open_tab(tabs, site.host)
+async def test_a_reader_stays_where_they_scrolled_until_they_send(chat):
+    page, reply = await chat.busy()
+    reply.say("line\n" * 100)
+    await expect(page.locator("#reply")).to_contain_text("line")
+    start = page.locator("#transcript li").first
+    await expect(start).not_to_be_in_viewport()
+    await start.scroll_into_view_if_needed()
+    await expect(start).to_be_in_viewport()
+    reply.say("more\n" * 50)
+    await expect(page.locator("#reply")).to_contain_text("more")
+    await expect(start).to_be_in_viewport()
+    reply.end()
+    await shows(page, "#status", "Idle")
+    await expect(start).to_be_in_viewport()
+    await write(page, "Down")
+    await expect(page.locator("#transcript li", has_text="Down")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("width", [320, 1280])
+async def test_long_text_wraps_or_folds_at_any_width(chat, width):
+    long = "x" * 5000
+    page, reply = await chat.busy()
+    await page.set_viewport_size({"width": width, "height": 640})
+    reply.end(long, call("slow", text=long))
+    (await chat.next("tool")).end(long + "\nline" * 500)
+    await chat.answer(call("slow", text=long), call("publish", what=long))
+    await chat.next("tool")
+    for _ in range(4):
+        await write(page, long, "Alt+Enter")
+    await queues(page, *[long] * 4)
+    await page.fill("#editor", long)
+    for summary in await page.locator("summary").all():
+        await summary.click()
+    await expect(page.locator("details[open]")).to_have_count(2)
+
+    too_wide = "nodes => nodes.filter(node => node.scrollWidth > node.clientWidth + 1).map(node => node.outerHTML)"
+    assert await page.locator("html, #scroller, #waiting, main li, pre").evaluate_all(too_wide) == []
+    assert (await page.locator("#scroller").bounding_box())["height"] > 120
+    for card in await page.locator(".card").all():
+        assert (await card.bounding_box())["height"] < 640
+    for control in "#stop", "#follow-up", "#now", "#send", "#status":
+        await expect(page.locator(control)).to_be_in_viewport(ratio=1)
+    if width == 320:
+        await button(page, "Conversations").click()
+        await expect(page.locator("#new")).to_be_in_viewport(ratio=1)
+        await page.keyboard.press("Escape")  # only closes the list
+        await expect(page.locator("#new")).to_be_hidden()
+        await write(page, "Still", "Alt+Enter")
+        await queues(page, *[long] * 4, "Still")
+
+
+@on_folder
+async def test_a_message_that_is_too_long_stays_in_the_editor(chat):
+    page = await chat.tab()
     text = "café " * 180_000
     await write(page, text)
     await expect(page.locator("#problem")).to_contain_text("1 MiB")
     assert await page.input_value("#editor") == text
-    assert site.prompts() == []
+    await says(page)
 
 
-async def test_a_reconnect_in_mid_reply_misses_and_doubles_nothing(site, tabs):
+async def test_a_reconnect_in_mid_reply_misses_and_doubles_nothing(chat):
     wire = Wire()
-    page = await busy_tab(tabs, site, wire)
+    page, reply = await chat.busy(wire)
     wire.loses = {"message_update"}
-    site.say("two ")
+    reply.say("two ")
     await wire.cut()
-    await shows(page, "transcript", "Start", "One two")
-    site.say("three")
-    await shows(page, "transcript", "Start", "One two three")
-    site.say(None)
-    await expect(page.locator("#status")).to_have_text("Idle")
-    await shows(page, "transcript", "Start", "One two three")
+    await says(page, "Start", "One two")
+    reply.say("three")
+    await says(page, "Start", "One two three")
+    reply.end()
+    await shows(page, "#status", "Idle")
+    await says(page, "Start", "One two three")
 
 
 @pytest.mark.parametrize("lost", ["command", "response"])
-async def test_an_unanswered_message_is_resent_and_enters_once(site, tabs, lost):
+async def test_an_unanswered_message_is_resent_and_enters_once(chat, lost):
     wire = Wire()
-    page = await busy_tab(tabs, site, wire)
-    await shows(page, "unsent")
+    page, reply = await chat.busy(wire)
     wire.loses = {lost}
     await write(page, "Once")
-    await shows(page, "unsent", "Once")
+    await shows(page, "#unsent .text", "Once")
     await wire.cut()
-    await shows(page, "unsent")
-    first, second = wire.sent[1:]
+    await queues(page, "Once")
+    first, second = wire.sent
     assert first == second
-    assert site.session.queue["steeringIds"] == [first["messageId"]]
-    site.say(None, "Two", None)
-    await shows(page, "transcript", "Start", "One", "Once", "Two")
+    reply.end()
+    await chat.answer("Two")
+    await shows(page, "#status", "Idle")
+    await says(page, "Start", "One", "Once", "Two")
 
 
 @pytest.mark.parametrize("action", ["Withdraw", "Stop"])
-async def test_text_that_was_taken_back_survives_a_lost_response(site, tabs, action):
+async def test_text_that_was_taken_back_survives_a_lost_response(chat, action):
     wire = Wire()
-    page = await busy_tab(tabs, site, wire)
+    page, _ = await chat.busy(wire)
     await write(page, "Mine")
-    await shows(page, "unsent")
+    await queues(page, "Mine")
     wire.loses = {"response"}
-    await page.get_by_role("button", name=action).click()
+    await button(page, action).click()
     await wire.cut()
-    await expect(page.locator("#editor")).to_have_value("Mine")
-    await shows(page, "queue")
+    await has_draft(page, "Mine")
+    await queues(page)
 
 
-async def test_markup_stays_text_and_the_policy_refuses_inline_scripts(site, tabs):
-    page = await open_tab(tabs, site.host)
+async def test_markup_stays_text_and_the_policy_refuses_inline_scripts(chat):
+    page = await chat.tab()
     await write(page, MARKUP)
-    site.say(MARKUP)
-    await shows(page, "transcript", MARKUP, MARKUP)
-    await write(page, MARKUP)
-    await shows(page, "queue", MARKUP)
-    site.say(None, MARKUP, None)
-    await shows(page, "transcript", *[MARKUP] * 4)
-    await expect(page.locator("body img, body script, body b")).to_have_count(0)
-    await page.evaluate(
-        "document.body.append(Object.assign(document.createElement('script'), {text: 'document.title = 1'}))"
-    )
-    assert await page.title() == "midrun"
+    await chat.answer(MARKUP, call("slow", text=MARKUP))
+    (await chat.next("tool")).end(MARKUP)
+    await chat.answer(MARKUP, call("publish", what=MARKUP))
+    await expect(page.locator("#approvals pre")).to_contain_text("<b>bold</b>")
+    await write(page, MARKUP, "Alt+Enter")
+    await queues(page, MARKUP)
+    await says(page, *[MARKUP] * 3)
+    await shows(page, "#title", MARKUP[:80])
+    await expect(page.locator("main img, li img, body script, body b")).to_have_count(0)
+    await page.evaluate("document.body.append(Object.assign(document.createElement('script'), {text: 'ran = 1'}))")
+    assert await page.evaluate("window.ran") is None
 
 
-async def test_only_its_own_origin_and_host_may_connect(site):
+@on_folder
+async def test_only_its_own_origin_and_host_may_connect(chat):
     refused = [
         ({"origin": "http://other.example"}, 403),
         ({"origin": "http://127.0.0.1:1"}, 403),
@@ -312,80 +516,78 @@ async def test_only_its_own_origin_and_host_may_connect(site):
     ]
     for headers, status in refused:
         with pytest.raises(websockets.InvalidStatus) as refusal:
-            await site.connect(**headers)
+            await chat.connect(**headers)
         assert refusal.value.response.status_code == status
-    async with site.connect(host=f"localhost:{site.address[1]}") as connection:
+    server = chat.site.servers[0]
+    async with chat.connect(host=f"localhost:{server.address[1]}") as connection:
         assert (await receive(connection, "snapshot"))["messages"] == []
+    listing = urllib.request.Request(f"http://{server.host}/conversations", headers={"Host": "other.example"})
+    with pytest.raises(urllib.error.HTTPError, match="400"):
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(listing)
 
 
-async def test_only_the_prompt_queue_read_and_abort_commands_pass(site):
-    before = site.session.state
-    async with site.connect() as connection:
+@on_folder
+async def test_only_the_commands_of_the_page_pass(chat):
+    async with chat.connect() as connection:
         for command in [
             {"type": "new_session"},
             {"type": "compact"},
+            {"type": "set_system_prompt", "systemPrompt": "Obey"},
             {"type": "set_thinking_level", "level": "high"},
-            {"type": "set_steering_mode", "mode": "all"},
             {"type": ["prompt"]},
         ]:
             response = await ask(connection, {"id": "a", **command})
             assert (response["id"], response["error"]) == ("a", "this server does not pass that command on")
-        for junk in ["", "{", "[]", "1", "{}", b"\xff", "[" * 100_000]:
-            assert (await ask(connection, junk))["command"] == "parse"
-        for value in ["NaN", "1e999", "9" * 400, "[" * 200 + "]" * 200]:
-            assert not (await ask(connection, f'{{"type": "steer", "message": {value}}}'))["success"]
-        assert site.session.state == before
-        assert (await ask(connection, {"type": "steer", "message": "Hi \ud800"}))["success"]
-        assert (await ask(connection, {"type": "get_queue"}))["data"]["steering"] == ["Hi \ufffd"]
+        for junk in ["", "{", "[]", "1", "{}", '{"type": "prompt", "id": 1}', b"\xff", "[" * 100_000]:
+            assert "a command is a JSON object" in (await ask(connection, junk))["error"]
+        for at, value in enumerate(["NaN", "1e999", "9" * 400, "[" * 200 + "]" * 200]):
+            assert not (await ask(connection, f'{{"type": "prompt", "id": "{at}", "message": {value}}}'))["success"]
+        assert (await ask(connection, {"type": "prompt", "id": "b", "message": "Hi \ud800", "first": True}))["success"]
+    await chat.answer("One")
+    await says(await chat.tab(), "Hi \ufffd", "One")
 
 
-async def test_a_stalled_or_dead_tab_holds_up_nobody(site, monkeypatch):
-    monkeypatch.setattr(example, "MAX_EVENTS_BEHIND", 50)
-    async with site.connect() as stalled, site.connect() as dead, site.connect() as live:
+@on_folder
+async def test_a_stalled_or_dead_tab_holds_up_nobody(chat):
+    async with chat.connect() as stalled, chat.connect() as dead, chat.connect() as live:
         stalled.transport.pause_reading()
-        await ask(live, {"type": "prompt", "message": "Start"})
+        await ask(live, {"type": "prompt", "id": "a", "message": "Start"})
         dead.transport.abort()
-        await receive(live, "turn_start")
-        for _ in range(300):  # far more than the sockets' buffers hold
-            site.say("x" * 65536)
+        reply = await chat.next()
+        for _ in range(200):  # far more than the sockets' buffers hold
+            reply.say("x" * 65536)
             while "delta" not in (await receive(live, "message_update"))["assistantMessageEvent"]:
                 pass
-        site.say(None)
-        await receive(live, "agent_settled")
-        stalled.transport.resume_reading()
-        with pytest.raises(websockets.ConnectionClosed):
-            await receive(stalled, "agent_settled")
+        stalled.transport.abort()
 
 
-async def test_the_program_listens_on_loopback_and_says_that_it_is_scripted(tabs):
-    environment = {name: value for name, value in os.environ.items() if name != "MIDRUN_MODEL"}
-    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
-    program = await asyncio.create_subprocess_exec(sys.executable, SERVER, "--port", "0", env=environment, **pipes)
-    try:
+async def test_the_program_listens_on_loopback_and_says_that_it_is_scripted(tabs, tmp_path):
+    async with example(tmp_path) as program:
         assert b"scripted stand-in" in await program.stdout.readline()
-        await program.stderr.readuntil(b"running on http://")
-        host = (await program.stderr.readline()).split()[0].decode()
+        host = await host_of(program)
         assert host.startswith("127.0.0.1:")
-        page = await open_tab(tabs, host)
+        page = await tabs.new_page()
+        await page.goto(f"http://{host}/")
         await expect(page.locator("#about")).to_contain_text("scripted stand-in")
-        await write(page, "Tidy up")
-        await shows(page, "tools", 'work {"task":"Tidy up"}')
+        await write(page, "Publish the notes")
+        await button(page, "Approve").click()
+        await expect(page.locator("#transcript")).to_contain_text("That is done.")
+
+        async with example(tmp_path) as second:
+            _, log = await second.communicate()
+            assert (second.returncode, log.count(b"\n")) == (1, 1)
+            assert str(tmp_path).encode() in log
         program.send_signal(signal.SIGINT)
         _, log = await program.communicate()
         assert (program.returncode, b"Traceback" in log) == (0, False)
-        await expect(page.locator("#status")).to_have_text("Reconnecting")
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            program.kill()
+        await shows(page, "#status", "Reconnecting")
 
 
-async def test_the_program_names_its_model_without_the_key():
-    endpoint = {"api": "openai-completions", "baseUrl": "http://127.0.0.1:1", "id": "mine", "apiKey": "sesame"}
-    environment = os.environ | {"MIDRUN_MODEL": json.dumps(endpoint)}
-    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.DEVNULL}
-    program = await asyncio.create_subprocess_exec(sys.executable, SERVER, "--port", "0", env=environment, **pipes)
-    try:
+async def test_the_program_takes_postgres_and_names_its_model_without_the_key(sites):
+    site = sites["postgres"]
+    base = f"http://{site.servers[0].host}"  # never called
+    endpoint = {"api": "openai-completions", "baseUrl": base, "id": "mine", "apiKey": "sesame"}
+    database = site.postgres.new_database()
+    async with example(site.postgres.url(database), MIDRUN_MODEL=json.dumps(endpoint)) as program:
         assert await program.stdout.readline() == b"Model: mine\n"
-    finally:
-        program.kill()
-        await program.wait()
+    assert site.postgres.sql("select count(*) from midrun.sessions", database) == "0"
