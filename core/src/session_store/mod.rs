@@ -4,6 +4,8 @@
 //! holder performs on the ordinary [`Session`](crate::Session), and commits together with the changes that it made.
 //! So every rule stays in the session, and a request that is taken twice has one effect.
 
+#![cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "a folder has no other process to tell"))]
+
 mod client;
 mod folder;
 mod handle;
@@ -47,7 +49,7 @@ const DEFAULT_PAGE: u32 = 100;
 /// # #[tokio::main] async fn main() -> midrun::Result<()> {
 /// # let folder = tempfile::tempdir().unwrap();
 /// let options = StoreOptions::default().with_session(|_id, _metadata| async {
-///     midrun::Result::Ok(SessionOptions::new(ScriptedModel::new(["Migrated."])))
+///     Ok::<_, midrun::Error>(SessionOptions::new(ScriptedModel::new(["Migrated."])))
 /// });
 /// let store = SessionStore::open(folder.path(), options).await?;
 /// assert_eq!(store.get("chat-42").prompt("Migrate the schema").await?.text, "Migrated.");
@@ -142,7 +144,6 @@ fn is_postgres_url(location: &str) -> bool {
     location.starts_with("postgres://") || location.starts_with("postgresql://")
 }
 
-#[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
 fn locate(location: &Path, address: Address, options: &StoreOptions) -> Result<Arc<dyn Location>> {
     let text = location.to_string_lossy();
     if is_postgres_url(&text) {

@@ -13,10 +13,12 @@ pub(super) struct Lanes(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    /// For each session, how many turns are open, and the end of the last.
-    lanes: Mutex<HashMap<Arc<str>, (usize, oneshot::Receiver<()>)>>,
+    lanes: Mutex<HashMap<Arc<str>, Lane>>,
     emptied: Notify,
 }
+
+/// How many of a session's turns are open, and the end of the last.
+type Lane = (usize, oneshot::Receiver<()>);
 
 /// The next call goes when this is passed or dropped, so it must be waited for first.
 pub(super) struct Turn {

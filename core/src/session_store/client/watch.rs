@@ -41,7 +41,10 @@ struct Backlog {
 }
 
 #[derive(Default)]
-pub(super) struct Watchers(Mutex<HashMap<StreamId, (Arc<str>, mpsc::UnboundedSender<News>)>>);
+pub(super) struct Watchers(Mutex<HashMap<StreamId, Inbox>>);
+
+/// The id of a stream's session, and the way to the stream's task.
+type Inbox = (Arc<str>, mpsc::UnboundedSender<News>);
 
 enum News {
     Frame(Frame),
@@ -78,7 +81,9 @@ struct Watcher {
 
 impl Watchers {
     pub fn deliver(&self, frame: Frame) {
-        self.0.lock().get(&frame.stream).map(|(_, news)| news.send(News::Frame(frame)));
+        if let Some((_, news)) = self.0.lock().get(&frame.stream) {
+            let _ = news.send(News::Frame(frame));
+        }
     }
 
     pub fn missed(&self) {

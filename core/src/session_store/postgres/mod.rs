@@ -387,7 +387,7 @@ mod tests {
 
     #[test]
     fn any_id_comes_back_from_its_escape() {
-        for id in ["chat-42", "a\0b", r"a\0b", "\\\0", "\0\\", r"\\0\", "\\\\\0\00"] {
+        for id in ["chat-42", "a\0b", r"a\0b", "\\\0", "\0\\", r"\\0\", "\\\\\0\x000"] {
             assert!(!escape(id).contains('\0'));
             assert_eq!(unescape(&escape(id)), id);
         }
