@@ -1,4 +1,4 @@
-//! An ordered lane from the core to one reader, who is woken once for a batch and can be waited for.
+//! An ordered queue from the core to one reader, who is woken once for a batch and can be waited for.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -44,7 +44,7 @@ struct State<T> {
 }
 
 /// The writer's view of an outbox, whatever it carries.
-pub(crate) trait Lane: Send + Sync {
+pub(crate) trait AnyOutbox: Send + Sync {
     /// Wakes the reader if it has news. Call it with no lock held.
     fn flush(&self);
     fn is_full(&self) -> bool;
@@ -190,7 +190,7 @@ impl<E: Send + Sync + 'static> Outbox<Arc<E>> {
     }
 }
 
-impl<T: Send + 'static> Lane for Outbox<T> {
+impl<T: Send + 'static> AnyOutbox for Outbox<T> {
     fn flush(&self) {
         let mut state = self.state.lock();
         state.due = !state.items.is_empty();

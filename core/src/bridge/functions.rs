@@ -8,12 +8,12 @@ use scoped_tls_hkt::scoped_thread_local;
 use serde_json::Value;
 
 use super::item::{Item, Notification, Queued};
-use super::link::Link;
+use super::link::HostLink;
 use super::requests::Purpose;
 use super::{Caller, origin};
 use crate::callback::{Answer, Callback, Context};
 use crate::outbox::Outbox;
-use crate::session::{Pace, Tap};
+use crate::session::{Backpressure, Subscriber};
 use crate::supervisor::Watcher;
 use crate::vocabulary::Origin;
 
@@ -35,7 +35,7 @@ pub(super) fn caller_origin() -> Option<Origin> {
 
 /// The host is told to release the function when this is dropped.
 pub(super) struct HostFunction {
-    link: Arc<Link>,
+    link: Arc<HostLink>,
     callback: u64,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct HostFunction {
 pub(super) struct Preparation(pub Arc<HostFunction>);
 
 impl HostFunction {
-    pub fn new(link: &Arc<Link>, callback: u64) -> Arc<Self> {
+    pub fn new(link: &Arc<HostLink>, callback: u64) -> Arc<Self> {
         Arc::new(Self { link: link.clone(), callback })
     }
 
@@ -52,19 +52,19 @@ impl HostFunction {
     }
 
     /// The function as a session's listener.
-    pub fn tap(self: Arc<Self>) -> Tap {
-        let lane = self.link.outbox.clone();
+    pub fn subscriber(self: Arc<Self>) -> Subscriber {
+        let backlog = self.link.outbox.clone();
         let push = Box::new(move |event: &Arc<_>, bytes, origin: Option<&_>| {
             self.notify(Notification::Session(Arc::clone(event)), bytes, origin)
         });
-        Tap { push, lane, pace: Pace::Hosted }
+        Subscriber { push, backlog, backpressure: Backpressure::Hosted }
     }
 
     /// The function as a supervisor's listener.
     pub fn watcher(self: Arc<Self>) -> Watcher {
-        let lane = self.link.outbox.clone();
+        let backlog = self.link.outbox.clone();
         let push = move |event: &Arc<_>| self.notify(Notification::Supervisor(Arc::clone(event)), CHANGE_BYTES, None);
-        Watcher { push: Box::new(push), lane }
+        Watcher { push: Box::new(push), backlog }
     }
 
     fn notify(&self, event: Notification, bytes: usize, origin: Option<&Origin>) {

@@ -16,7 +16,7 @@ use super::functions::HostFunction;
 use super::requests::Purpose;
 use crate::callback::{Answer, Context};
 use crate::model::{Delta, Deltas, Failure, Memo, Model, ModelInfo, Prices, Request, Stop, classify};
-use crate::outbox::{Lane, Outbox};
+use crate::outbox::{AnyOutbox, Outbox};
 use crate::vocabulary::{Error, ErrorCode, Usage, json, size};
 
 /// What a delta costs while it waits, besides its text.
@@ -139,17 +139,17 @@ impl HostModel {
         let waker = Arc::new(AtomicWaker::new());
         let woken = waker.clone();
         let unread = Unread(Arc::new(Outbox::new(move || woken.wake())));
-        let lane = unread.0.clone();
+        let backlog = unread.0.clone();
         let context = Context::new(request.session_serial, CancellationToken::new());
         let context = context.with_origin(request.origin.clone()).with_progress(move |value| {
             let bytes = DELTA_BYTES + size::value_bytes(&value);
-            lane.push(value, bytes);
-            lane.flush();
+            backlog.push(value, bytes);
+            backlog.flush();
         });
         let purpose = Purpose::Stream(unread.0.clone());
         let mut ended = maybe_done(self.function.request(purpose, json::to_value(request), context));
         let batches = stream::poll_fn(move |context| {
-            // The end is looked at first: all that was sent before it is then in the lane.
+            // The end is looked at first: all that was sent before it is then in the outbox.
             let has_ended = matches!(ended, MaybeDone::Gone) || ended.poll_unpin(context).is_ready();
             waker.register(context.waker());
             let batch = unread.0.take();

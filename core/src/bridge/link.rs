@@ -11,14 +11,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::item::{Item, Queued};
 use super::requests::Requests;
-use crate::outbox::{Lane, Outbox};
+use crate::outbox::{AnyOutbox, Outbox};
 use crate::runtime;
 use crate::session::{Canceller, Subscription};
 use crate::vocabulary::{Error, ErrorCode, Result};
 
 const ITEM_BYTES: usize = 100;
 
-pub(super) struct Link {
+pub(super) struct HostLink {
     pub outbox: Arc<Outbox<Queued>>,
     pub requests: Requests,
     open: Mutex<Open>,
@@ -44,7 +44,7 @@ pub(super) fn next_number() -> u64 {
     NUMBERS.fetch_add(1, Ordering::Relaxed)
 }
 
-impl Link {
+impl HostLink {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self { outbox: Outbox::paced(wake), requests: Requests::new(), open: Mutex::default() })
     }

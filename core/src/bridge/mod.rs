@@ -47,14 +47,14 @@ use serde_json::Value;
 
 pub use self::host_model::{ModelDelta, ModelStop};
 pub use self::item::{Item, Notification};
-use self::link::Link;
+use self::link::HostLink;
 use self::objects::Objects;
 pub use self::operations::{Call, OnAgent, OnEvents, OnRoot, OnScript, OnSession, OnStore, OnSupervisor};
 pub use self::requests::Sent;
 pub use self::tools::{HostOutput, HostTool, ToolDefinition};
 use crate::callback;
 pub use crate::callback::Answer;
-use crate::outbox::Lane;
+use crate::outbox::AnyOutbox;
 use crate::runtime::check_process;
 use crate::telemetry::Instrumentation;
 pub use crate::telemetry::{LogLevel, LogQueue, LogRecord, SpanStep, log_to_stderr, route_logs};
@@ -65,7 +65,7 @@ pub const ROOT: u64 = 0;
 
 /// Dropping it stops whatever it still runs.
 pub struct Bridge {
-    link: Arc<Link>,
+    link: Arc<HostLink>,
     objects: Arc<Objects>,
     instrumentation: Mutex<Option<Instrumentation>>,
 }
@@ -98,7 +98,7 @@ struct Envelope {
 impl Bridge {
     /// `wake` is called from any thread, once for a batch, and must neither block nor call the bridge.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { link: Link::new(wake), objects: Arc::default(), instrumentation: Mutex::default() }
+        Self { link: HostLink::new(wake), objects: Arc::default(), instrumentation: Mutex::default() }
     }
 
     /// Runs an operation on a target.

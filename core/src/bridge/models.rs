@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::functions::HostFunction;
 use super::host_model::HostModel;
-use super::link::Link;
+use super::link::HostLink;
 use super::{Bridge, objects};
 use crate::callback::{Answer, Callback, Context};
 use crate::model::{Endpoint, Model, ModelInfo, ModelSpec, Prices, Supplier};
@@ -36,11 +36,11 @@ impl Bridge {
 }
 
 /// An error names the `option`.
-pub(super) fn read(link: &Arc<Link>, model: Value, option: &str) -> Result<ModelSpec> {
+pub(super) fn read(link: &Arc<HostLink>, model: Value, option: &str) -> Result<ModelSpec> {
     read_model(link, model).map_err(|error| Error::new(error.code, format!("{option}: {error}")))
 }
 
-fn read_model(link: &Arc<Link>, mut model: Value) -> Result<ModelSpec> {
+fn read_model(link: &Arc<HostLink>, mut model: Value) -> Result<ModelSpec> {
     if let Some(target) = model["script"].as_u64() {
         return objects::script(target).map(Into::into);
     }
@@ -55,13 +55,13 @@ fn read_model(link: &Arc<Link>, mut model: Value) -> Result<ModelSpec> {
     }
 }
 
-fn take_supplier(link: &Arc<Link>, endpoint: &mut Value, field: &str) -> Option<Supplier> {
+fn take_supplier(link: &Arc<HostLink>, endpoint: &mut Value, field: &str) -> Option<Supplier> {
     let callback = endpoint[field]["callback"].as_u64()?;
     endpoint.as_object_mut()?.shift_remove(field);
     Some(Supplier::from_callback(HostFunction::new(link, callback)))
 }
 
-fn model_function(link: &Arc<Link>, described: ModelFunction) -> Result<ModelSpec> {
+fn model_function(link: &Arc<HostLink>, described: ModelFunction) -> Result<ModelSpec> {
     let ModelFunction { callback, id, provider, context_window, max_tokens, cost } = described;
     let function = HostFunction::new(link, callback);
     let mut prices = cost.iter().flat_map(|own| [Some(own.input), Some(own.output), own.cache_read, own.cache_write]);
@@ -76,7 +76,7 @@ fn model_function(link: &Arc<Link>, described: ModelFunction) -> Result<ModelSpe
 /// A `before_request` handler, whose answer may hold a model in the bridge's form.
 pub(super) struct RequestHandler {
     pub function: Arc<HostFunction>,
-    pub link: Arc<Link>,
+    pub link: Arc<HostLink>,
 }
 
 impl Callback for RequestHandler {

@@ -9,10 +9,10 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::item::Item;
-use super::link::{Link, next_number};
+use super::link::{HostLink, next_number};
 use super::origin;
 use crate::callback::{ABORTED, Answer, Context, Scope};
-use crate::outbox::Lane;
+use crate::outbox::AnyOutbox;
 use crate::vocabulary::size;
 use crate::{runtime, telemetry};
 
@@ -38,8 +38,8 @@ pub(super) enum Purpose {
     Run,
     /// The values that a tool makes of its arguments.
     Prepare,
-    /// A model's deltas, which wait in this lane until the session reads them.
-    Stream(Arc<dyn Lane>),
+    /// A model's deltas, which wait in this outbox until the session reads them.
+    Stream(Arc<dyn AnyOutbox>),
 }
 
 /// `None` once the host has gone.
@@ -48,7 +48,7 @@ pub(super) struct Requests(Mutex<Option<HashMap<u64, Request>>>);
 struct Request {
     context: Context,
     answer: oneshot::Sender<Answer>,
-    deltas: Option<Arc<dyn Lane>>,
+    deltas: Option<Arc<dyn AnyOutbox>>,
     /// There from a `Full` until its `writable` item.
     backlog: Option<Backlog>,
     begun: bool,
@@ -87,7 +87,7 @@ impl Requests {
 }
 
 /// Withdraws a request that the core has stopped waiting for.
-struct Withdrawal(Arc<Link>, u64);
+struct Withdrawal(Arc<HostLink>, u64);
 
 impl Drop for Withdrawal {
     fn drop(&mut self) {
@@ -96,7 +96,7 @@ impl Drop for Withdrawal {
     }
 }
 
-impl Link {
+impl HostLink {
     /// Asks the host to run a function. The request is withdrawn when the future is dropped.
     pub fn request(
         self: &Arc<Self>,
@@ -109,7 +109,7 @@ impl Link {
         let (tool_call_id, origin) =
             (context.tool_call_id().map(Into::into), origin::number_of(context.origin(), self));
         let prepare = matches!(purpose, Purpose::Prepare);
-        let deltas = if let Purpose::Stream(lane) = purpose { Some(lane) } else { None };
+        let deltas = if let Purpose::Stream(backlog) = purpose { Some(backlog) } else { None };
         let entry =
             Request { context: context.clone(), answer, deltas, backlog: None, begun: false, told_to_cancel: false };
         if let Some(open) = &mut *self.requests.0.lock() {
@@ -185,7 +185,7 @@ impl Link {
         drop(entry);
         context.update(value);
         let room = match deltas {
-            Some(lane) => lane.is_full().then(|| lane.caught_up()).flatten(),
+            Some(backlog) => backlog.is_full().then(|| backlog.caught_up()).flatten(),
             None => context.room(),
         };
         room.map_or(Sent::More, |room| self.hold_back(request, room))

@@ -3,16 +3,16 @@
 use serde_json::{Value, json};
 
 use super::item::Item;
-use super::link::Link;
+use super::link::HostLink;
 use super::objects::Object;
 use super::{Bridge, origin};
-use crate::outbox::Lane;
+use crate::outbox::AnyOutbox;
 use crate::telemetry::{HISTOGRAMS, Instrumentation, Sink, SpanStep};
 use crate::vocabulary::Origin;
 
-impl Sink for Link {
+impl Sink for HostLink {
     fn post(&self, span: u64, step: SpanStep, origin: Option<&Origin>) {
-        Link::post(self, Item::Span { span, origin: origin::number_of(origin, self), step });
+        HostLink::post(self, Item::Span { span, origin: origin::number_of(origin, self), step });
     }
 
     fn flush(&self) {

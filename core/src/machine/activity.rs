@@ -32,7 +32,7 @@ pub(super) struct Activity {
     pub cut_short: bool,
     /// True from an abort until the next message of the user's.
     pub prompt_aborted: bool,
-    pub signal: Arc<Signal>,
+    pub signal: Arc<AbortSignal>,
     pub failure: Option<Failure>,
     pub store_failed: bool,
     pub retries: u32,
@@ -84,7 +84,7 @@ pub enum AbortMode {
 
 /// Carries one abort. A run that continues the queue gets a new one, so an abort never reaches a later run.
 #[derive(Default)]
-pub(crate) struct Signal {
+pub(crate) struct AbortSignal {
     pub abort: CancellationToken,
     /// Fires when the work that this signal could stop has ended.
     pub ended: CancellationToken,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::{Machine, Signal};
+use super::{AbortSignal, Machine};
 use crate::model::{Failure, Model};
 use crate::store::Change;
 use crate::tool::{OutputSpec, ToolSet};
@@ -36,7 +36,7 @@ pub(crate) struct Proposal<T> {
 /// An effect, with the abort that can stop it and the context that its functions run in.
 pub(crate) struct Job {
     pub effect: Effect,
-    pub signal: Arc<Signal>,
+    pub signal: Arc<AbortSignal>,
     pub origin: Option<Origin>,
 }
 

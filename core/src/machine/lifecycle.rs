@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::activity::{AbortMode, Plan, Signal};
+use super::activity::{AbortMode, AbortSignal, Plan};
 use super::admission::busy;
 use super::{Gate, Machine, Refusal, Step};
 use crate::store::{Change, Work};
@@ -22,7 +22,7 @@ impl Machine {
     }
 
     /// Stops the latest work that was accepted; all before it is already ending. Only `keep` spares the calls that wait.
-    pub fn abort(&mut self, mode: AbortMode) -> Option<Arc<Signal>> {
+    pub fn abort(&mut self, mode: AbortMode) -> Option<Arc<AbortSignal>> {
         if mode == AbortMode::Continue && self.gate == Gate::Open && self.ledger.calls.has_any() {
             self.refuse_waits = Some(Refusal::Aborted);
             match self.activities.back_mut() {

@@ -37,7 +37,7 @@ use fastrand::Rng;
 use indexmap::IndexMap;
 
 pub use self::activity::AbortMode;
-pub(crate) use self::activity::Signal;
+pub(crate) use self::activity::AbortSignal;
 use self::activity::{Activity, Expected};
 pub(crate) use self::admission::{Admitted, Route};
 use self::call::ActiveCall;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::Shared;
 use tokio::sync::oneshot;
 
-use super::{Machine, Signal};
+use super::{AbortSignal, Machine};
 use crate::store::Ending;
 use crate::vocabulary::{
     Disposition, Error, ErrorCode, Message, Outcome, OutcomeStop, PendingCall, Result, StopReason, TotalUsage, Usage,
@@ -35,7 +35,7 @@ pub(crate) struct Settlement {
     pub(super) ending: Ending,
     pub(super) pending_calls: Vec<PendingCall>,
     pub(super) still_queued: Vec<Arc<str>>,
-    pub signal: Arc<Signal>,
+    pub signal: Arc<AbortSignal>,
 }
 
 impl Logged {

@@ -1,6 +1,5 @@
 //! Where a server departs from its API. A preset knows some of it, and a session learns the rest from refusals.
 
-use super::presets::Preset;
 use super::{Api, Endpoint, MaxTokensField};
 
 #[derive(Clone, Copy)]
@@ -62,8 +61,8 @@ pub(super) const COMPATIBLE: Quirks = Quirks {
 };
 
 impl Quirks {
-    pub fn of(endpoint: &Endpoint, api: Api, preset: Option<&Preset>) -> Self {
-        let mut quirks = preset.map_or(COMPATIBLE, |preset| preset.quirks);
+    pub fn of(endpoint: &Endpoint, api: Api, preset: Option<Self>) -> Self {
+        let mut quirks = preset.unwrap_or(COMPATIBLE);
         let id = endpoint.id.to_ascii_lowercase();
         let is_of = |families: &[&str]| families.iter().any(|family| id.contains(family));
         quirks.max_tokens_field = endpoint.max_tokens_field.unwrap_or(quirks.max_tokens_field);

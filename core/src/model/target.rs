@@ -59,7 +59,7 @@ impl Target {
         let caches_long = api == Api::AnthropicMessages && prompt_cache == PromptCache::Long;
         let listed = facts.as_ref().and_then(|facts| facts.tariff.clone());
         let listed = listed.map(|tariff| if caches_long { tariff.with_long_cache() } else { tariff });
-        let quirks = Quirks::of(endpoint, api, preset);
+        let quirks = Quirks::of(endpoint, api, preset.map(|preset| preset.quirks));
         Ok(Self {
             api,
             info,

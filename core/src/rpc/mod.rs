@@ -14,10 +14,10 @@ use tokio::task::JoinSet;
 pub use self::cli::main;
 use self::signals::Signals;
 use self::writer::Record;
-use crate::outbox::{Lane, Outbox};
+use crate::outbox::{AnyOutbox, Outbox};
 use crate::protocol::{Operation, Reply, Response, check_integers, respond};
 use crate::runtime::{self, runtime};
-use crate::session::{Done, Pace, Session, Tap};
+use crate::session::{Backpressure, Done, Session, Subscriber};
 use crate::vocabulary::{Error, ErrorCode, Result, json, size};
 
 /// Serves the session until the input ends or a signal asks to stop, then closes it. It blocks, so it belongs in `main`.
@@ -28,7 +28,11 @@ pub fn serve(session: Session, execute: impl Fn(Operation, &Session) -> Result<R
     let events = outbox.clone();
     let push =
         Box::new(move |event: &Arc<_>, bytes, _: Option<&_>| events.push(Record::Event(Arc::clone(event)), bytes));
-    session.add_tap(Tap { push, lane: outbox.clone(), pace: Pace::Remote }, false, Arc::default())?;
+    session.add_subscriber(
+        Subscriber { push, backlog: outbox.clone(), backpressure: Backpressure::Remote },
+        false,
+        Arc::default(),
+    )?;
     // Commands run on the driver's thread, so that a prompt's response precedes the events of its run.
     runtime::use_one_thread();
     let served = runtime::spawn(async move {

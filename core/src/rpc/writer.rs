@@ -16,7 +16,7 @@ pub(super) enum Record {
 }
 
 pub(super) fn start() -> Arc<Outbox<Record>> {
-    let (slow_lane, batches) = mpsc::channel::<Vec<u8>>();
+    let (slow_writes, batches) = mpsc::channel::<Vec<u8>>();
     let (encoder, is_writing) = (Mutex::new(Encoder::default()), AtomicBool::new(false));
     let outbox = Arc::new_cyclic(|outbox: &Weak<Outbox<Record>>| {
         let outbox = outbox.clone();
@@ -28,7 +28,7 @@ pub(super) fn start() -> Arc<Outbox<Record>> {
                 write(&outbox, &lines);
                 is_writing.store(false, Ordering::Release);
             } else {
-                let _ = slow_lane.send(lines);
+                let _ = slow_writes.send(lines);
             }
         })
     });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::listeners::Pace;
+use super::listeners::Backpressure;
 use super::{Done, PromptOptions, Run, Session};
 use crate::machine::{AbortMode, Admitted, Proposal, Route};
 use crate::vocabulary::{
@@ -170,7 +170,7 @@ impl Session {
         async move {
             let settlement = futures_util::future::OptionFuture::from(settled).await.and_then(Result::ok);
             let signal = settlement.map(|settlement| settlement.signal.clone()).unwrap_or_default();
-            session.catch_up(Pace::holds_results, &signal).await;
+            session.catch_up(Backpressure::holds_results, &signal).await;
         }
     }
 }

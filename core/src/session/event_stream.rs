@@ -9,8 +9,8 @@ use futures_util::Stream;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::{Pace, Session, Subscription, Tap};
-use crate::outbox::Lane;
+use super::{Backpressure, Session, Subscriber, Subscription};
+use crate::outbox::AnyOutbox;
 use crate::vocabulary::{Error, ErrorCode, Event, Origin, Result};
 
 /// Ends when the session is closed, or with the error `lagged`. Dropping it unsubscribes.
@@ -53,8 +53,11 @@ impl Session {
         let limit = self.read(|state| state.machine.policy.limits.event_buffer_bytes);
         let writer = Writer { buffer: buffer.clone(), limit };
         let push = Box::new(move |event: &Arc<Event>, bytes, _: Option<&Origin>| writer.push(event, bytes));
-        let subscription =
-            self.add_tap(Tap { push, lane: buffer.clone(), pace: Pace::Free }, snapshot, Arc::default())?;
+        let subscription = self.add_subscriber(
+            Subscriber { push, backlog: buffer.clone(), backpressure: Backpressure::Free },
+            snapshot,
+            Arc::default(),
+        )?;
         Ok(EventStream { buffer, subscription: Some(subscription) })
     }
 }
@@ -81,7 +84,7 @@ impl Drop for Writer {
     }
 }
 
-impl Lane for Buffer {
+impl AnyOutbox for Buffer {
     fn flush(&self) {
         let mut buffered = self.0.lock();
         let has_news = buffered.ended || !buffered.events.is_empty();

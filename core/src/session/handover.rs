@@ -79,17 +79,17 @@ impl Session {
 
     /// Parts from the store and the listeners, and only then stops the work. Gives the flush of what was recorded.
     fn let_go(&self) -> Option<futures_util::future::BoxFuture<'static, Result<()>>> {
-        let (flush, store, taps) = self.step(|state| {
+        let (flush, store, subscribers) = self.step(|state| {
             let parts = (
                 state.journal.flush(Reliance::Settlement),
                 state.journal.store.take(),
-                std::mem::take(&mut state.taps),
+                std::mem::take(&mut state.subscribers),
             );
             state.machine.close();
             state.machine.collapse(&Error::new(ErrorCode::Closed, "the session has left this worker"));
             parts
         });
-        taps.flush();
+        subscribers.flush();
         drop(store);
         flush
     }

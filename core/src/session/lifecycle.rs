@@ -12,9 +12,9 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::hooks::Hook;
-use super::{Done, Journal, Pace, Session};
+use super::{Backpressure, Done, Journal, Session};
 use crate::callback::{Callback, Context};
-use crate::machine::{Machine, Signal};
+use crate::machine::{AbortSignal, Machine};
 use crate::runtime;
 use crate::store::Reliance;
 use crate::vocabulary::{Cleared, Error, ErrorCode, Event, Origin, Result, ids};
@@ -125,11 +125,11 @@ impl Session {
         OptionFuture::from(self.read(|state| state.machine.settled())).await;
         let children_left = self.leave_children(self.0.abort_grace);
         let (unfinished_handlers, _) = tokio::join!(self.run_shutdown_handlers(), children_left);
-        let ending = Signal::default();
+        let ending = AbortSignal::default();
         ending.abort.cancel();
-        self.catch_up(Pace::holds_results, &ending).await;
+        self.catch_up(Backpressure::holds_results, &ending).await;
 
-        let (taps, toolbox, flush, rest) = self.step(|state| {
+        let (subscribers, toolbox, flush, rest) = self.step(|state| {
             let flush = state.journal.flush(Reliance::Settlement);
             let kept = (
                 std::mem::take(&mut state.handlers),
@@ -139,13 +139,13 @@ impl Session {
             );
             state.machine.watched = false;
             let rest = (kept, state.journal.store.take(), state.machine.origin.take());
-            (std::mem::take(&mut state.taps), std::mem::take(&mut state.toolbox), flush, rest)
+            (std::mem::take(&mut state.subscribers), std::mem::take(&mut state.toolbox), flush, rest)
         });
-        taps.flush();
+        subscribers.flush();
         join_all(toolbox.sources.iter().map(|source| source.close())).await;
         // All of it has been written, and nobody is left to hear that it could not be flushed.
         OptionFuture::from(flush).await;
-        drop((taps, toolbox, rest));
+        drop((subscribers, toolbox, rest));
         Closed { unfinished_handlers }
     }
 

@@ -9,16 +9,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::Session;
 use crate::callback::{self, Callback, Context};
-use crate::machine::Signal;
-use crate::outbox::{Lane, Outbox};
+use crate::machine::AbortSignal;
+use crate::outbox::{AnyOutbox, Outbox};
 use crate::runtime;
 use crate::vocabulary::{Event, Origin, Result, json, size};
 
 /// Where one listener's events go.
-pub(crate) struct Tap {
+pub(crate) struct Subscriber {
     pub push: Box<Push>,
-    pub lane: Arc<dyn Lane>,
-    pub pace: Pace,
+    pub backlog: Arc<dyn AnyOutbox>,
+    pub backpressure: Backpressure,
 }
 
 /// Gets each event, its size and its origin under the session's lock, so it only queues.
@@ -26,13 +26,13 @@ type Push = dyn Fn(&Arc<Event>, usize, Option<&Origin>) + Send + Sync;
 
 /// When the loop waits for a listener.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pace {
+pub(crate) enum Backpressure {
     /// Never.
     Free,
     /// Only when it has fallen far behind: a reader in another process cannot act in time for a boundary anyway.
     #[cfg(feature = "rpc")]
     Remote,
-    /// Before each boundary. The host's requests and results travel in the same lane, so they need no wait.
+    /// Before each boundary. The host's requests and results travel in the same outbox, so they need no wait.
     Hosted,
     /// Before each boundary, call and result.
     Plain,
@@ -40,7 +40,7 @@ pub(crate) enum Pace {
     Awaited,
 }
 
-impl Pace {
+impl Backpressure {
     pub fn holds_stream(self) -> bool {
         self != Self::Free
     }
@@ -59,16 +59,16 @@ impl Pace {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Taps {
-    list: Arc<[Arc<Tap>]>,
-    awaited: Option<Arc<AwaitedLane>>,
+pub(super) struct Subscribers {
+    list: Arc<[Arc<Subscriber>]>,
+    awaited: Option<Arc<AwaitedListeners>>,
 }
 
 /// Ends a listener, handler or command. Dropping it does not.
 pub struct Subscription(pub(crate) Box<dyn FnOnce() + Send + Sync>);
 
-/// All awaited listeners of a session share a lane, which gives them their order.
-struct AwaitedLane {
+/// All awaited listeners of a session share a outbox, which gives them their order.
+struct AwaitedListeners {
     outbox: Arc<Outbox<AwaitedCall>>,
     /// Cancelled, and replaced, to stop waiting for all that has been pushed so far.
     give_up: Mutex<CancellationToken>,
@@ -82,16 +82,16 @@ struct AwaitedCall {
     give_up: CancellationToken,
 }
 
-impl Taps {
+impl Subscribers {
     pub fn publish(&self, event: Event, origin: Option<&Origin>) {
         if !self.list.is_empty() {
             let (bytes, event) = (size::event_bytes(&event), Arc::new(event));
-            self.list.iter().for_each(|tap| (tap.push)(&event, bytes, origin));
+            self.list.iter().for_each(|subscriber| (subscriber.push)(&event, bytes, origin));
         }
     }
 
     pub fn any_full(&self) -> bool {
-        self.list.iter().any(|tap| tap.pace.holds_stream() && tap.lane.is_full())
+        self.list.iter().any(|subscriber| subscriber.backpressure.holds_stream() && subscriber.backlog.is_full())
     }
 
     pub fn has_awaited(&self) -> bool {
@@ -99,15 +99,15 @@ impl Taps {
     }
 
     pub fn has_awaited_work(&self) -> bool {
-        self.awaited.as_ref().is_some_and(|lane| !lane.outbox.is_drained())
+        self.awaited.as_ref().is_some_and(|awaited| !awaited.outbox.is_drained())
     }
 
     pub fn flush(&self) {
-        self.list.iter().for_each(|tap| tap.lane.flush());
+        self.list.iter().for_each(|subscriber| subscriber.backlog.flush());
     }
 
     pub fn leave_behind(&self) {
-        self.awaited.iter().for_each(|lane| std::mem::take(&mut *lane.give_up.lock()).cancel());
+        self.awaited.iter().for_each(|awaited| std::mem::take(&mut *awaited.give_up.lock()).cancel());
     }
 }
 
@@ -149,16 +149,17 @@ impl Session {
     ) -> Result<Subscription> {
         let active = Arc::new(AtomicBool::new(true));
         let outbox = Outbox::for_listener(listener, active.clone());
-        let lane = outbox.clone();
+        let backlog = outbox.clone();
         let push = Box::new(move |event: &Arc<Event>, bytes, _: Option<&Origin>| outbox.push(event.clone(), bytes));
-        self.add_tap(Tap { push, lane, pace: Pace::Plain }, snapshot, active)
+        self.add_subscriber(Subscriber { push, backlog, backpressure: Backpressure::Plain }, snapshot, active)
     }
 
     pub(crate) fn subscribe_awaited(&self, listener: Arc<dyn Callback>, snapshot: bool) -> Result<Subscription> {
-        let shared =
-            self.step(|state| state.taps.awaited.get_or_insert_with(|| AwaitedLane::new(self.serial())).clone());
+        let shared = self.step(|state| {
+            state.subscribers.awaited.get_or_insert_with(|| AwaitedListeners::new(self.serial())).clone()
+        });
         let active = Arc::new(AtomicBool::new(true));
-        let (lane, flag) = (shared.outbox.clone(), active.clone());
+        let (backlog, flag) = (shared.outbox.clone(), active.clone());
         let push = Box::new(move |event: &Arc<Event>, bytes, origin: Option<&Origin>| {
             let give_up = shared.give_up.lock().clone();
             let call = AwaitedCall {
@@ -170,48 +171,54 @@ impl Session {
             };
             shared.outbox.push(call, bytes);
         });
-        self.add_tap(Tap { push, lane, pace: Pace::Awaited }, snapshot, active)
+        self.add_subscriber(Subscriber { push, backlog, backpressure: Backpressure::Awaited }, snapshot, active)
     }
 
-    /// `active` turns false at the unsubscription, for events that are already in the lane.
-    pub(crate) fn add_tap(&self, tap: Tap, snapshot: bool, active: Arc<AtomicBool>) -> Result<Subscription> {
-        let tap = Arc::new(tap);
+    /// `active` turns false at the unsubscription, for events that are already in the outbox.
+    pub(crate) fn add_subscriber(
+        &self,
+        subscriber: Subscriber,
+        snapshot: bool,
+        active: Arc<AtomicBool>,
+    ) -> Result<Subscription> {
+        let subscriber = Arc::new(subscriber);
         self.step(|state| {
             state.machine.check_open()?;
             if snapshot {
                 let event = Arc::new(state.machine.snapshot());
-                (tap.push)(&event, size::event_bytes(&event), state.machine.origin.as_ref());
+                (subscriber.push)(&event, size::event_bytes(&event), state.machine.origin.as_ref());
             }
-            state.taps.list = state.taps.list.iter().chain([&tap]).cloned().collect();
+            state.subscribers.list = state.subscribers.list.iter().chain([&subscriber]).cloned().collect();
             state.machine.watched = true;
             Ok(())
         })?;
-        tap.lane.flush();
-        let tap = Arc::downgrade(&tap);
+        subscriber.backlog.flush();
+        let subscriber = Arc::downgrade(&subscriber);
         Ok(Subscription::new(self, move |session| {
             active.store(false, Ordering::Release);
-            let Some(tap) = tap.upgrade() else { return };
+            let Some(subscriber) = subscriber.upgrade() else { return };
             session.step(|state| {
-                state.taps.list = state.taps.list.iter().filter(|other| !Arc::ptr_eq(other, &tap)).cloned().collect();
-                state.machine.watched = !state.taps.list.is_empty();
+                state.subscribers.list =
+                    state.subscribers.list.iter().filter(|other| !Arc::ptr_eq(other, &subscriber)).cloned().collect();
+                state.machine.watched = !state.subscribers.list.is_empty();
             });
-            tap.lane.flush();
+            subscriber.backlog.flush();
         }))
     }
 
     pub(super) fn flush(&self) {
         if self.0.unflushed.swap(0, Ordering::Relaxed) > 0 {
-            let (taps, spans) = self.read(|state| (state.taps.clone(), state.tracer.busy_sink()));
-            taps.flush();
+            let (subscribers, spans) = self.read(|state| (state.subscribers.clone(), state.tracer.busy_sink()));
+            subscribers.flush();
             spans.inspect(|sink| sink.flush());
         }
     }
 
     /// Waits until these listeners have handled every event so far. After an abort they get one grace period in all.
-    pub(super) async fn catch_up(&self, which: impl Fn(Pace) -> bool, signal: &Signal) {
-        let taps = self.read(|state| state.taps.clone());
-        let lanes = taps.list.iter().filter(|tap| which(tap.pace));
-        let waits: Vec<_> = lanes.filter_map(|tap| tap.lane.clone().caught_up()).collect();
+    pub(super) async fn catch_up(&self, which: impl Fn(Backpressure) -> bool, signal: &AbortSignal) {
+        let subscribers = self.read(|state| state.subscribers.clone());
+        let awaited = subscribers.list.iter().filter(|subscriber| which(subscriber.backpressure));
+        let waits: Vec<_> = awaited.filter_map(|subscriber| subscriber.backlog.clone().caught_up()).collect();
         if waits.is_empty() {
             return;
         }
@@ -225,7 +232,7 @@ impl Session {
             _ = join_all(waits) => {}
             () = grace => {
                 signal.listeners_left_behind.store(true, Ordering::Relaxed);
-                taps.leave_behind();
+                subscribers.leave_behind();
             }
         }
     }
@@ -236,7 +243,7 @@ impl Session {
     }
 }
 
-impl AwaitedLane {
+impl AwaitedListeners {
     fn new(session: u64) -> Arc<Self> {
         let outbox = Arc::new_cyclic(|outbox: &Weak<Outbox<AwaitedCall>>| {
             let outbox = outbox.clone();

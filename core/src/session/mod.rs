@@ -40,9 +40,9 @@ pub(crate) use self::intake::Screened;
 pub(crate) use self::journal::Journal;
 pub use self::lifecycle::Closed;
 pub(crate) use self::lineage::Lineage;
+use self::listeners::Subscribers;
 pub use self::listeners::Subscription;
-use self::listeners::Taps;
-pub(crate) use self::listeners::{Pace, Tap};
+pub(crate) use self::listeners::{Backpressure, Subscriber};
 pub use self::options::{Paths, SessionOptions};
 pub use self::report::{ContextUsage, SessionState, SessionStats, TokenTotals};
 pub use self::run::{Canceller, Done, PromptOptions, Run};
@@ -93,7 +93,7 @@ struct State {
     toolbox: Toolbox,
     handlers: Arc<Handlers>,
     family: Family,
-    taps: Taps,
+    subscribers: Subscribers,
     tracer: Tracer,
     driver: DriverState,
     closing: Option<SharedFuture<BoxFuture<'static, Closed>>>,
@@ -195,20 +195,21 @@ impl State {
         self.journal.commit(&mut self.machine, proposal)
     }
 
-    /// Events join the listeners' lanes under the lock, so all see them in the order of the transitions.
+    /// Events join the listeners' outboxes under the lock, so all see them in the order of the transitions.
     fn advance(&mut self, unflushed: &AtomicUsize) {
-        let Self { machine, journal, system_prompt, models, toolbox, family, taps, tracer, session_id, .. } = self;
+        let Self { machine, journal, system_prompt, models, toolbox, family, subscribers, tracer, session_id, .. } =
+            self;
         let inputs = Inputs {
             tools: &toolbox.offered,
             models,
             overhead: &|| ((system_prompt.len() + toolbox.spec_bytes()) / BYTES_PER_TOKEN) as u64,
             check_ancestors: &|| family.check_ancestors_budgets(),
             has_store: journal.store.is_some(),
-            has_awaited_listeners: taps.has_awaited(),
+            has_awaited_listeners: subscribers.has_awaited(),
         };
         journal.advance(machine, &inputs, |machine| {
             tracer.see_events(session_id, machine, models);
-            publish(machine, taps, unflushed);
+            publish(machine, subscribers, unflushed);
         });
         tracer.see_rest(machine);
     }
@@ -219,10 +220,10 @@ impl State {
     }
 }
 
-fn publish(machine: &mut Machine, taps: &Taps, unflushed: &AtomicUsize) {
+fn publish(machine: &mut Machine, subscribers: &Subscribers, unflushed: &AtomicUsize) {
     if !machine.events.is_empty() {
         unflushed.fetch_add(machine.events.len(), Ordering::Relaxed);
-        machine.events.drain(..).for_each(|event| taps.publish(event, machine.origin.as_ref()));
+        machine.events.drain(..).for_each(|event| subscribers.publish(event, machine.origin.as_ref()));
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::family::Family;
-use super::listeners::Taps;
+use super::listeners::Subscribers;
 use super::toolbox::Toolbox;
 use super::{DriverState, Journal, Paths, Session, SessionOptions, Shared, State, settings};
 use crate::machine::{Machine, Policy};
@@ -79,7 +79,7 @@ impl Session {
             toolbox,
             handlers: Arc::default(),
             family,
-            taps: Taps::default(),
+            subscribers: Subscribers::default(),
             tracer: Default::default(),
             driver: DriverState::Stopped,
             closing: None,

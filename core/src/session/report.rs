@@ -148,6 +148,6 @@ impl Session {
 
     /// Whether anything will still happen by itself, a call of an awaited listener included.
     pub(crate) fn is_working(&self) -> bool {
-        self.read(|state| state.machine.is_busy() || state.taps.has_awaited_work())
+        self.read(|state| state.machine.is_busy() || state.subscribers.has_awaited_work())
     }
 }

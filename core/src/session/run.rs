@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::listeners::Pace;
+use super::listeners::Backpressure;
 use super::{Session, WeakSession};
 use crate::machine::{Admitted, Settled};
 use crate::tool::OutputSpec;
@@ -75,7 +75,7 @@ impl Run {
                 }
                 settlement = settled => {
                     let settlement = settlement.map_err(|_| Error::new(ErrorCode::Internal, "the run was dropped"))?;
-                    self.session.catch_up(Pace::holds_results, &settlement.signal).await;
+                    self.session.catch_up(Backpressure::holds_results, &settlement.signal).await;
                     // A resend may have joined work that began before a restart.
                     if duplicate && settlement.began_after(id.as_deref()) { recorded() } else { settlement.outcome(id.as_deref(), disposition) }
                 }

@@ -50,7 +50,7 @@ pub fn line(line: &[u8]) -> Decoded {
     }
     let entry = match parse::<Fields>(line) {
         Ok(fields) => fields.into_entry(line),
-        Err(fault) => match parse::<Link>(line) {
+        Err(fault) => match parse::<EntryHead>(line) {
             Ok(link) => unusual(link, line).ok_or(fault).and_then(|fields| fields.into_entry(line)),
             Err(_) => return Decoded::Junk { is_json: parse::<IgnoredAny>(line).is_ok() },
         },
@@ -120,14 +120,14 @@ struct Replacement {
 /// What every entry has.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Link {
+struct EntryHead {
     r#type: Kind,
     id: String,
     parent_id: Option<String>,
 }
 
 /// The slow path, for an entry that does not fit [`Fields`].
-fn unusual(Link { r#type, id, parent_id }: Link, line: &[u8]) -> Option<Fields> {
+fn unusual(EntryHead { r#type, id, parent_id }: EntryHead, line: &[u8]) -> Option<Fields> {
     match r#type {
         // An unknown kind may use the same field names for other things.
         Kind::Other => Some(Fields { id, parent_id, ..Fields::default() }),

@@ -21,7 +21,7 @@ type Node = usize;
 pub struct Tree {
     /// Keyed by a randomly seeded hash of the id: the ids themselves would outweigh a file of small messages.
     nodes: HashMap<u64, Node>,
-    links: Vec<Link>,
+    links: Vec<Placement>,
     changes: Vec<Change>,
     /// Each compaction, and the entry from which it keeps.
     compactions: Vec<(Node, Option<Node>)>,
@@ -29,7 +29,7 @@ pub struct Tree {
     leaf: Option<String>,
 }
 
-struct Link {
+struct Placement {
     /// A root is its own parent.
     parent: Node,
     /// Where the entry's changes start.
@@ -59,7 +59,7 @@ impl Tree {
         if self.nodes.insert(self.nodes.hasher().hash_one(id.as_str()), node).is_some() {
             return Err(Break::DuplicateId(id));
         }
-        self.links.push(Link { parent, start: self.changes.len() });
+        self.links.push(Placement { parent, start: self.changes.len() });
         self.leaf = Some(id);
         match effect {
             Effect::None => {}

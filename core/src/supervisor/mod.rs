@@ -118,8 +118,8 @@ impl Supervisor {
     pub fn subscribe(&self, listener: impl Fn(&SupervisorEvent) + Send + Sync + 'static) -> Result<Subscription> {
         let active = Arc::new(AtomicBool::new(true));
         let outbox = Outbox::for_listener(listener, active.clone());
-        let watching =
-            self.watch(Watcher { lane: outbox.clone(), push: Box::new(move |event| outbox.push(event.clone(), 1)) })?;
+        let watching = self
+            .watch(Watcher { backlog: outbox.clone(), push: Box::new(move |event| outbox.push(event.clone(), 1)) })?;
         Ok(Subscription(Box::new(move || {
             active.store(false, Ordering::Release);
             watching.unsubscribe();
@@ -172,7 +172,7 @@ impl Supervisor {
         });
         let unfinished = join_all(closes).await.into_iter().flatten().collect();
         let watchers = self.step(|roster| std::mem::take(&mut roster.watchers));
-        watchers.iter().for_each(|watcher| watcher.lane.flush());
+        watchers.iter().for_each(|watcher| watcher.backlog.flush());
         SupervisorClosed { unfinished }
     }
 
@@ -211,7 +211,7 @@ impl Supervisor {
         let (watchers, jobs) = (roster.watchers.clone(), std::mem::take(&mut roster.jobs));
         drop(roster);
         jobs.into_iter().for_each(|job| self.set_going(job));
-        watchers.iter().for_each(|watcher| watcher.lane.flush());
+        watchers.iter().for_each(|watcher| watcher.backlog.flush());
         result
     }
 

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::entry::{Entry, Invocation};
 use super::record::{AgentChange, AgentStatus, SupervisorClosed, SupervisorEvent};
 use super::slots::{Pool, Slots};
-use crate::outbox::Lane;
+use crate::outbox::AnyOutbox;
 use crate::session::Lineage;
 use crate::vocabulary::{Error, ErrorCode, Result};
 
@@ -65,7 +65,7 @@ pub(super) enum Delay {
 
 pub(crate) struct Watcher {
     pub push: Box<Push>,
-    pub lane: Arc<dyn Lane>,
+    pub backlog: Arc<dyn AnyOutbox>,
 }
 
 /// Called under the supervisor's lock, so it only queues.

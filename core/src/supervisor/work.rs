@@ -11,7 +11,7 @@ use super::options::AgentType;
 use super::{Supervisor, progress, turn_limit};
 use crate::outbox::Outbox;
 use crate::runtime;
-use crate::session::{BoundaryAnswer, BoundaryEvent, Pace, PromptOptions, Session, Tap};
+use crate::session::{Backpressure, BoundaryAnswer, BoundaryEvent, PromptOptions, Session, Subscriber};
 use crate::vocabulary::{Disposition, Error, ErrorCode, Event, Input, Origin, Outcome, Result};
 
 /// A session whose setup has not finished. It is closed and not kept, as it may lack its guards.
@@ -166,7 +166,11 @@ impl Supervisor {
                 outbox.push(event.clone(), 0);
             }
         });
-        session.add_tap(Tap { push, lane: feed.clone(), pace: Pace::Free }, false, Arc::default())?;
+        session.add_subscriber(
+            Subscriber { push, backlog: feed.clone(), backpressure: Backpressure::Free },
+            false,
+            Arc::default(),
+        )?;
         Ok(feed)
     }
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -15,7 +15,26 @@ from .commands import matching
 from .keymap import EXIT
 
 if TYPE_CHECKING:
-    from .client import Client
+    from prompt_toolkit.buffer import Buffer
+
+    from ..types import StreamingBehavior
+    from .keymap import Keymap
+
+
+class Client(Protocol):
+    """What the keys need of the client."""
+
+    editor: Buffer
+    keymap: Keymap
+
+    def send(self, when_busy: StreamingBehavior) -> None: ...
+    def hurry(self) -> None: ...
+    def decide(self, approve: bool) -> None: ...
+    def dequeue(self) -> None: ...
+    def interrupt(self) -> None: ...
+    def clear(self) -> None: ...
+    def exit(self) -> None: ...
+
 
 Handler = Callable[[KeyPressEvent], object]
 

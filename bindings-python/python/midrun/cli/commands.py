@@ -3,16 +3,35 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from .. import MidrunError, OptionsError
 from .keymap import ACTIONS
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Awaitable, Callable
 
-    from ..types import ThinkingLevel
-    from .client import Client
+    from .. import Pending, Session
+    from ..types import Cleared, ThinkingLevel
+    from .approvals import Approvals
+    from .keymap import Keymap
+    from .transcript import Transcript
+
+
+class Client(Protocol):
+    """What the commands need of the client."""
+
+    session: Session
+    keymap: Keymap
+    transcript: Transcript
+    approvals: Approvals
+
+    def start(self, work: Pending[Any]) -> None: ...
+    def watch(self, work: Awaitable[object]) -> None: ...
+    def revise(self, steps_back: str) -> None: ...
+    def hand_back(self, cleared: Cleared) -> None: ...
+    def stop_detached(self) -> None: ...
+    def exit(self) -> None: ...
 
 
 class Command(NamedTuple):

@@ -18,6 +18,7 @@ use crate::vocabulary::{CallAnswer, Result};
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[schemars(tag = "type")]
+#[allow(clippy::large_enum_variant, reason = "an operation is read, performed and gone")]
 pub enum OnSupervisor {
     /// → `{target, id}`.
     Spawn {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::bridge::Bridge;
 use crate::bridge::item::Item;
-use crate::bridge::link::Link;
+use crate::bridge::link::HostLink;
 use crate::bridge::objects::Events;
 use crate::protocol::Reply;
 use crate::vocabulary::{Result, size};
@@ -27,7 +27,7 @@ pub enum OnEvents {
 
 impl Bridge {
     pub(super) fn read(&self, target: u64, events: &Mutex<Events>) -> Result<Reply> {
-        struct Readable(Arc<Link>, u64);
+        struct Readable(Arc<HostLink>, u64);
         impl Wake for Readable {
             fn wake(self: Arc<Self>) {
                 self.0.mention(Item::Readable { target: self.1 });

@@ -99,8 +99,8 @@ impl Bridge {
                 keep(callback, session.subscribe_awaited(self.function(callback), snapshot == Some(true))?)
             }
             OnSession::Subscribe { callback, snapshot, .. } => {
-                let tap = HostFunction::new(&self.link, callback).tap();
-                keep(callback, session.add_tap(tap, snapshot == Some(true), Arc::default())?)
+                let subscriber = HostFunction::new(&self.link, callback).subscriber();
+                keep(callback, session.add_subscriber(subscriber, snapshot == Some(true), Arc::default())?)
             }
             OnSession::On { hook: Hook::BeforeRequest, callback } => {
                 let handler =

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::bridge::Bridge;
-use crate::bridge::link::{Link, next_number};
+use crate::bridge::link::{HostLink, next_number};
 use crate::bridge::objects::Object;
 use crate::bridge::options::read;
 use crate::callback::{Callback, Context, Scope};
@@ -31,7 +31,7 @@ static OPENINGS: Lazy<Mutex<HashMap<u64, Awaited>>> = Lazy::new(Mutex::default);
 struct Awaited {
     opening: Weak<Opening>,
     /// That of the bridge on which the host has opened it.
-    link: Weak<Link>,
+    link: Weak<HostLink>,
     closed: CancellationToken,
 }
 

@@ -77,7 +77,7 @@ impl World {
             rng,
             policy,
             tools: tools.clone(),
-            models: vec![Arc::new(ScriptedModel::from_script(script)); 2],
+            models: std::iter::repeat_n(Arc::new(ScriptedModel::from_script(script)) as _, 2).collect(),
             disk: Arc::default(),
             journal: Journal::default(),
             tasks: Vec::new(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::ReplyParser;
+use super::settings::signature;
 use crate::model::Request;
 use crate::model::target::Target;
 use crate::model::wire::{
@@ -99,17 +100,6 @@ impl Dialect for Anthropic {
     fn cache_mark(context: &Context) -> Option<&'static str> {
         context.cache_control()
     }
-}
-
-/// The signature of a thinking block of that reply, if it holds for this prompt.
-pub(super) fn signature<'a>(
-    block: &'a AssistantContent,
-    reply: &AssistantMessage,
-    context: &Context,
-) -> Option<&'a str> {
-    let AssistantContent::Thinking { thinking_signature, .. } = block else { return None };
-    let is_in_scope = reply.signature_scope.as_deref() == Some(context.signature_scope);
-    context.signature(reply, thinking_signature.as_ref()).filter(|_| is_in_scope)
 }
 
 fn user_message(json: &mut Json, messages: &[Arc<Message>], context: &Context) {

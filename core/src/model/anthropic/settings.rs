@@ -2,12 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::request::signature;
 use crate::model::catalogue::Trait;
 use crate::model::target::Target;
 use crate::model::wire::{Context, fields};
 use crate::model::{ThinkingMode, ToolChoice};
-use crate::vocabulary::ThinkingLevel;
+use crate::vocabulary::{AssistantContent, AssistantMessage, ThinkingLevel};
 
 const SMALLEST_BUDGET: u64 = 1024;
 
@@ -89,4 +88,15 @@ fn claude_version(id: &str) -> Option<(u8, u8)> {
     let mut numbers =
         rest.split(['-', '.', '@']).map(str::parse::<u8>).skip_while(Result::is_err).map_while(Result::ok);
     Some((numbers.next().unwrap_or(u8::MAX), numbers.next().unwrap_or(0)))
+}
+
+/// The signature of a thinking block of that reply, if it holds for this prompt.
+pub(super) fn signature<'a>(
+    block: &'a AssistantContent,
+    reply: &AssistantMessage,
+    context: &Context,
+) -> Option<&'a str> {
+    let AssistantContent::Thinking { thinking_signature, .. } = block else { return None };
+    let is_in_scope = reply.signature_scope.as_deref() == Some(context.signature_scope);
+    context.signature(reply, thinking_signature.as_ref()).filter(|_| is_in_scope)
 }

@@ -1,13 +1,12 @@
 //! Writes a Gemini request.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{NAME_PREFIX, ReplyParser, UNSIGNED, needs_prefix};
+use super::{ReplyParser, UNSIGNED, function_name};
 use crate::model::repair::schemas;
-use crate::model::wire::{Context, Dialect, Json, Visible, call_id, call_name, says_something};
+use crate::model::wire::{Context, Dialect, Json, Visible, call_id, says_something};
 use crate::vocabulary::{AssistantContent, AssistantMessage, Message, ToolCall, ToolResultMessage};
 
 pub(in crate::model) struct Gemini;
@@ -103,11 +102,6 @@ impl Dialect for Gemini {
     fn attaches_to(_: &ToolResultMessage, context: &Context) -> bool {
         !context.repairs.quirks.plain_calls
     }
-}
-
-pub(super) fn function_name<'a>(name: &'a str, context: &Context) -> Cow<'a, str> {
-    let name = call_name(name, context);
-    if needs_prefix(&name) { format!("{NAME_PREFIX}{name}").into() } else { name }
 }
 
 /// The name must be the call's, which history from elsewhere may not give a result.

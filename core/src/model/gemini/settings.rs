@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::request::function_name;
+use super::function_name;
 use crate::model::catalogue::Trait;
 use crate::model::wire::{Context, fields};
 use crate::model::{ThinkingMode, ToolChoice};

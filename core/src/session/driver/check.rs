@@ -1,5 +1,7 @@
 //! Finds out whether a call may run: its arguments, the `tool_call` handlers, and whether it needs approval.
 
+#![allow(clippy::result_large_err, reason = "a refusal is a report, and no larger than a clearance")]
+
 use std::sync::Arc;
 
 use serde_json::{Map, Value};

@@ -22,9 +22,9 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::shaping::Recall;
-use super::{DriverState, Pace, Session, State};
+use super::{Backpressure, DriverState, Session, State};
 use crate::callback::{Answer, Callback, Context};
-use crate::machine::{CallEffect, Effect, Job, LoopEffect, Machine, Report, Signal};
+use crate::machine::{AbortSignal, CallEffect, Effect, Job, LoopEffect, Machine, Report};
 use crate::runtime;
 use crate::store::Reliance;
 use crate::vocabulary::{Error, Origin, Result, ToolCall};
@@ -35,7 +35,7 @@ const BATCH_EVENTS: usize = 512;
 /// Does one job.
 struct Driver<'a> {
     session: &'a Session,
-    signal: Arc<Signal>,
+    signal: Arc<AbortSignal>,
     origin: Option<Origin>,
 }
 
@@ -135,7 +135,8 @@ impl<'a> Driver<'a> {
             }),
             LoopEffect::LoadTools => reporting!(self.load_tools().await.into()),
             LoopEffect::CatchUp { awaited_only } => reporting!({
-                self.catch_up(if awaited_only { Pace::holds_steps } else { Pace::holds_boundaries }).await;
+                self.catch_up(if awaited_only { Backpressure::holds_steps } else { Backpressure::holds_boundaries })
+                    .await;
                 Report::Done
             }),
             LoopEffect::Request { turn, cut } => reporting!(self.request(turn, &cut).await),
@@ -184,13 +185,18 @@ impl<'a> Driver<'a> {
         self.context(cancel).ask(&**function, input).await
     }
 
-    async fn catch_up(&self, which: fn(Pace) -> bool) {
+    async fn catch_up(&self, which: fn(Backpressure) -> bool) {
         self.session.catch_up(which, &self.signal).await;
     }
 
     /// A listener that aborts must be in time to keep the function from starting.
     async fn catch_up_before(&self, function: &dyn Callback) {
-        self.catch_up(if function.follows_events() { Pace::holds_results } else { Pace::holds_boundaries }).await;
+        self.catch_up(if function.follows_events() {
+            Backpressure::holds_results
+        } else {
+            Backpressure::holds_boundaries
+        })
+        .await;
     }
 }
 

@@ -7,13 +7,13 @@ use tokio_util::sync::CancellationToken;
 use super::Driver;
 use crate::machine::Report;
 use crate::model::{Failure, Model, Request, ToolChoice};
-use crate::session::{Pace, publish};
+use crate::session::{Backpressure, publish};
 use crate::store::Reliance;
 use crate::vocabulary::{Message, Result};
 
 impl Driver<'_> {
     pub(super) async fn request(&self, turn: u32, cut: &CancellationToken) -> Report {
-        self.catch_up(Pace::holds_steps).await;
+        self.catch_up(Backpressure::holds_steps).await;
         let Some(messages) = self.step(|machine| machine.request_messages()) else { return Report::Done };
         let prepared = cut.run_until_cancelled(async {
             let shaped = self.shape(turn, messages, cut).await?;
@@ -39,12 +39,12 @@ impl Driver<'_> {
             let (added, is_full) = {
                 let state = &mut *self.session.0.state.lock();
                 let added = state.machine.add_delta(delta);
-                publish(&mut state.machine, &state.taps, &self.session.0.unflushed);
-                (added, state.taps.any_full())
+                publish(&mut state.machine, &state.subscribers, &self.session.0.unflushed);
+                (added, state.subscribers.any_full())
             };
             added?;
             if is_full {
-                cut.run_until_cancelled(self.catch_up(Pace::holds_stream)).await;
+                cut.run_until_cancelled(self.catch_up(Backpressure::holds_stream)).await;
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::Driver;
 use crate::callback::{ABORTED, Context};
 use crate::machine::CallReport;
-use crate::session::Pace;
+use crate::session::Backpressure;
 use crate::session::hooks::{Hook, ToolResultEvent, ToolResultPatch};
 use crate::store::Reliance;
 use crate::vocabulary::{CallAnswer, ToolCall, ToolOutput};
@@ -98,8 +98,8 @@ impl Driver<'_> {
         };
         let room = move || {
             let (session, signal) = (session.upgrade()?, signal.clone());
-            let is_full = session.read(|state| state.taps.any_full());
-            is_full.then(|| async move { session.catch_up(Pace::holds_stream, &signal).await }.boxed())
+            let is_full = session.read(|state| state.subscribers.any_full());
+            is_full.then(|| async move { session.catch_up(Backpressure::holds_stream, &signal).await }.boxed())
         };
         let context = self.context(cancel).for_call(id).of_session(self.session.identity());
         context.with_start(may_begin).with_progress(progress).with_room(room)

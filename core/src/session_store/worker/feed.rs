@@ -10,9 +10,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Worker;
 use super::journal::Journal;
-use crate::outbox::Lane;
+use crate::outbox::AnyOutbox;
 use crate::runtime;
-use crate::session::{Pace, Session, Tap};
+use crate::session::{Backpressure, Session, Subscriber};
 use crate::session_store::Metadata;
 use crate::session_store::letter::{FeedStart, Frame, Letter};
 use crate::session_store::location::{Address, StreamId, random};
@@ -45,8 +45,8 @@ impl Feed {
         let gathered = Arc::<Gathered>::default();
         let events = gathered.clone();
         let push = Box::new(move |event: &Arc<Event>, _, _: Option<&_>| events.events.lock().push(event.clone()));
-        let tap = Tap { push, lane: gathered.clone(), pace: Pace::Free };
-        let subscription = session.add_tap(tap, from.is_none(), Arc::default()).ok()?;
+        let subscriber = Subscriber { push, backlog: gathered.clone(), backpressure: Backpressure::Free };
+        let subscription = session.add_subscriber(subscriber, from.is_none(), Arc::default()).ok()?;
 
         let mut start = Some(FeedStart { key: journal.key, token: journal.token, metadata: metadata.clone(), from });
         let (worker, session, journal) = (worker.clone(), session.clone(), journal.clone());
@@ -95,7 +95,7 @@ async fn end_if_unwatched(worker: Arc<Worker>, id: Arc<str>, stream: StreamId, s
     }
 }
 
-impl Lane for Gathered {
+impl AnyOutbox for Gathered {
     fn flush(&self) {
         if !self.events.lock().is_empty() {
             self.news.notify_one();

@@ -27,7 +27,7 @@ pub(super) struct Server {
     address: Address,
     secrets: Secrets,
     max_bytes: usize,
-    link: Mutex<Option<Arc<Link>>>,
+    link: Mutex<Option<Arc<Connected>>>,
 }
 
 /// What a server offers. An error among the tools is one that was left out.
@@ -37,7 +37,7 @@ pub(super) struct Listing {
     pub instructions: Option<String>,
 }
 
-struct Link {
+struct Connected {
     connection: Connection,
     process: Option<Process>,
 }
@@ -74,7 +74,7 @@ impl Server {
 
     pub async fn close(&self) {
         let link = self.link.lock().await.take();
-        OptionFuture::from(link.as_deref().map(Link::close)).await;
+        OptionFuture::from(link.as_deref().map(Connected::close)).await;
     }
 
     fn tool(self: &Arc<Self>, listed: &Value) -> Result<Tool> {
@@ -103,14 +103,14 @@ impl Server {
         Ok(output)
     }
 
-    async fn link(&self) -> Result<Arc<Link>> {
+    async fn link(&self) -> Result<Arc<Connected>> {
         let mut current = self.link.lock().await;
         if let Some(link) = current.as_ref().filter(|link| link.connection.is_open()) {
             return Ok(link.clone());
         }
         *current = None;
         match Connection::open(&self.address, self.max_bytes).await {
-            (Ok(connection), process) => Ok(current.insert(Arc::new(Link { connection, process })).clone()),
+            (Ok(connection), process) => Ok(current.insert(Arc::new(Connected { connection, process })).clone()),
             (Err(failure), process) => Err(self.explain(failure, process.as_ref()).await),
         }
     }
@@ -121,7 +121,7 @@ impl Server {
         tokio::time::timeout(Duration::from_millis(limit), connecting).await.unwrap_or_else(late)
     }
 
-    async fn check<T>(&self, link: &Link, result: Result<T, Failure>) -> Result<T> {
+    async fn check<T>(&self, link: &Connected, result: Result<T, Failure>) -> Result<T> {
         let failure = match result {
             Ok(value) => return Ok(value),
             Err(failure) => failure,
@@ -158,7 +158,7 @@ impl Server {
     }
 }
 
-impl Link {
+impl Connected {
     async fn close(&self) {
         self.connection.close().await;
         OptionFuture::from(self.process.as_ref().map(Process::stop)).await;
