@@ -155,7 +155,8 @@ async fn a_submit_that_is_still_queued_when_the_session_would_wait_denies_too() 
 
 #[tokio::test]
 async fn now_abort_and_interrupt_refuse_what_waits_and_keep_leaves_it() {
-    let stops: [(fn(&midrun::Session), usize); 4] = [
+    type Stop = fn(&midrun::Session);
+    let stops: [(Stop, usize); 4] = [
         (|session| drop(session.steer_now("no")), 0),
         (|session| drop(session.abort()), 0),
         (|session| drop(session.interrupt()), 0),
