@@ -22,7 +22,7 @@ use crate::vocabulary::{
     QueueMode, QueueName, Result, StreamingBehavior, WhenWaiting,
 };
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 350;
 const STEPS: usize = 700;
 
 #[derive(Default)]
