@@ -20,7 +20,7 @@ SAVED_AS = {
 
 def test_help_and_version(rig):
     flags = "mode provider model system-prompt session session-dir no-session prompt-template skill config"
-    assert all(f"--{flag} " in rig.once("--help").stdout.decode() for flag in flags.split())
+    assert {f"--{flag}" for flag in flags.split()} <= set(rig.once("--help").stdout.decode().split())
     assert rig.once("--version").stdout.startswith(b"midrun-rpc ")
 
 
