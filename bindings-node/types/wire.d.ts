@@ -3,6 +3,7 @@
 /** What an abort does with the queued messages. */
 export type AbortMode = "continue" | "keep";
 
+/** What has changed in an agent's record. */
 export type AgentChange = "status" | "turn" | "tool_start" | "tool_end" | "usage" | "compaction" | "evicted";
 
 /** A child agent as it stood at one moment. */
@@ -41,8 +42,10 @@ export type AgentRecord = {
   usage: AgentUsage;
 };
 
+/** Where an agent is in its life. */
 export type AgentStatus = "queued" | "running" | "completed" | "error" | "waiting" | "steered" | "aborted" | "stopped";
 
+/** A kind of agent that can be spawned. */
 export type AgentType = {
   /** Tells a parent's model what this type is for. */
   description?: string | undefined;
@@ -67,8 +70,10 @@ export type AgentUsage = {
   cost: number;
 };
 
+/** The wire format that a server speaks. */
 export type Api = "openai-completions" | "anthropic-messages" | "openai-responses" | "google-generative-ai";
 
+/** One block of a reply. */
 export type AssistantContent = {
   type: "text";
   text: string;
@@ -82,6 +87,7 @@ export type AssistantContent = {
   type: "toolCall";
 };
 
+/** A model's reply. */
 export type AssistantMessage = {
   id?: string | null | undefined;
   content: AssistantContent[];
@@ -101,6 +107,7 @@ export type AssistantMessage = {
   timestamp: number;
 };
 
+/** One step of a reply that is streaming. */
 export type AssistantMessageEvent = {
   type: "text_start";
   contentIndex: number;
@@ -168,6 +175,7 @@ export type BoundaryAnswer = {
   continue?: boolean | null | undefined;
 };
 
+/** What a handler adds to the conversation at a boundary. */
 export type BoundaryEntry = string | Message;
 
 /** What `turn_end` and `agent_before_settle` handlers are given. */
@@ -216,6 +224,7 @@ export type Cleared = {
   documents?: Content[] | undefined;
 };
 
+/** How a session's closing went. */
 export type Closed = {
   /** How many `session_shutdown` handlers were still running when their time was up. */
   unfinishedHandlers: number;
@@ -233,8 +242,10 @@ export type CommandInfo = {
   sourceInfo: SourceInfo;
 };
 
+/** What stands behind a slash word. */
 export type CommandSource = "prompt" | "skill" | "extension";
 
+/** When the older part of a conversation is replaced by a summary. */
 export type CompactionOptions = {
   /** Whether it runs by itself, at the threshold and after an overflow. */
   enabled?: boolean | undefined;
@@ -244,8 +255,10 @@ export type CompactionOptions = {
   keepRecentTokens?: number | null | undefined;
 };
 
+/** What set a compaction off. */
 export type CompactionReason = "manual" | "threshold" | "overflow";
 
+/** What a compaction made. */
 export type CompactionResult = {
   summary: string;
   firstKeptEntryId: string;
@@ -264,6 +277,7 @@ export type CompactionSummaryMessage = {
   timestamp: number;
 };
 
+/** One block of a user's message or of a tool's result. */
 export type Content = {
   type: "text";
   text: string;
@@ -284,6 +298,7 @@ export type ContextEvent = {
   messages: Message[];
 };
 
+/** How much of the model's context window the conversation fills. */
 export type ContextUsage = {
   tokens: number;
   contextWindow: number;
@@ -312,6 +327,7 @@ export type CustomMessage = {
 /** Where a queued message can be moved. */
 export type Destination = "steering" | "followUp" | "now";
 
+/** What became of a message when it was accepted. */
 export type Disposition = "started" | "queued" | "handled";
 
 /** A file for the model to read, such as a PDF. */
@@ -356,6 +372,7 @@ export type Endpoint = {
 /** Stable, and the same in every language. docs/errors.md says what each means. */
 export type ErrorCode = "invalid_options" | "unknown_provider" | "missing_key" | "invalid_input" | "unknown_command" | "limit_exceeded" | "busy" | "closed" | "would_deadlock" | "not_queued" | "not_waiting" | "not_running" | "nothing_to_do" | "handler_failed" | "aborted" | "lagged" | "connection" | "authentication" | "quota" | "rate_limited" | "context_overflow" | "provider" | "refused" | "output_limit" | "max_turns" | "invalid_calls" | "budget_exceeded" | "invalid_output" | "compaction_failed" | "mcp" | "store" | "file_in_use" | "invalid_file" | "metadata_mismatch" | "no_worker" | "unknown_agent" | "agent_ended" | "forked" | "internal";
 
+/** Every failure of midrun. The code is stable, and the message is for people. */
 export type ErrorInfo = {
   code: ErrorCode;
   message: string;
@@ -365,6 +382,7 @@ export type ErrorInfo = {
   requestId?: string | null | undefined;
 };
 
+/** What a session tells its listeners. */
 export type Event = {
   type: "agent_start";
 } | {
@@ -480,14 +498,17 @@ export type Event = {
   runStart?: number | null | undefined;
 };
 
+/** The points at which a handler can run. */
 export type Hook = "input" | "before_request" | "context" | "tool_call" | "tool_result" | "turn_end" | "agent_before_settle" | "session_start" | "session_shutdown";
 
+/** A picture, in base64. */
 export type Image = {
   /** Base64, without a `data:` prefix. */
   data: string;
   mimeType: string;
 };
 
+/** What an `input` handler makes of a text. */
 export type InputAction = {
   action: "continue";
 } | {
@@ -497,6 +518,7 @@ export type InputAction = {
   text: string;
 };
 
+/** What an `input` handler is told. */
 export type InputEvent = {
   text: string;
   images: Content[];
@@ -522,6 +544,7 @@ export type KnownModel = {
   input: InputKind[];
 };
 
+/** The sizes and counts past which a session refuses. */
 export type Limits = {
   /** One message, with its images and documents. */
   messageBytes?: number | undefined;
@@ -541,6 +564,7 @@ export type Limits = {
   concurrentCalls?: number | undefined;
 };
 
+/** What a Chat Completions server calls the output limit. */
 export type MaxTokensField = "max_tokens" | "max_completion_tokens";
 
 /** An MCP server: a `command` to start, or a `url` to reach. `${NAME}` and `${NAME:-default}` stand for variables in `command`, `args`, `cwd`, `env`, `url` and `headers`. */
@@ -570,6 +594,7 @@ export type McpServer = {
   connectTimeoutMs?: number | null | undefined;
 };
 
+/** One entry of a conversation. */
 export type Message = UserMessage & {
   role: "user";
 } | AssistantMessage & {
@@ -625,6 +650,7 @@ export type ModelDelta = {
   retryable?: boolean | null | undefined;
 };
 
+/** A model's name and limits. */
 export type ModelInfo = {
   id: string;
   api: string;
@@ -634,6 +660,7 @@ export type ModelInfo = {
   maxTokens?: number | null | undefined;
 };
 
+/** All that a model is given for one reply. */
 export type ModelRequest = {
   /** Empty when there is none. */
   systemPrompt: string;
@@ -785,6 +812,7 @@ export type Operation = UserInput & {
   type: "get_commands";
 };
 
+/** How a prompt ended. */
 export type Outcome = {
   disposition: Disposition;
   /** False when the prompt never entered the conversation. */
@@ -823,6 +851,7 @@ export type PartialArguments = {
   text: string;
 };
 
+/** One path, or several. */
 export type Paths = string | string[];
 
 /** A call that waits for an answer. */
@@ -855,6 +884,7 @@ export type Prices = {
 /** How long the provider is asked to keep the prompt: not at all, five minutes, or an hour. */
 export type PromptCache = "off" | "short" | "long";
 
+/** How many of a queue's messages enter at one boundary. */
 export type QueueMode = "one-at-a-time" | "all";
 
 /** Both queues, whole: the texts, and their ids in the same order. */
@@ -886,6 +916,7 @@ export type Response = {
 /** The `type` of every response. */
 export type ResponseType = "response";
 
+/** How a request that failed for a passing reason is made again. */
 export type RetryOptions = {
   enabled?: boolean | undefined;
   maxRetries?: number | undefined;
@@ -894,6 +925,7 @@ export type RetryOptions = {
   maxDelayMs?: number | undefined;
 };
 
+/** A call that has started and not ended. */
 export type RunningTool = {
   toolCallId: string;
   toolName: string;
@@ -909,6 +941,7 @@ export type Script = {
   contextWindow?: number | null | undefined;
 };
 
+/** A tool call in a scripted reply. */
 export type ScriptedCall = {
   name: string;
   /** An object, or a string that is sent as it is, to test broken JSON. */
@@ -937,8 +970,10 @@ export type ScriptedReply = {
   hang?: boolean | undefined;
 };
 
+/** Why a scripted reply ends. */
 export type ScriptedStop = "stop" | "length";
 
+/** The token counts that a scripted reply reports. */
 export type ScriptedUsage = {
   input?: number | undefined;
   output?: number | undefined;
@@ -946,6 +981,7 @@ export type ScriptedUsage = {
   cacheWrite?: number | undefined;
 };
 
+/** All that a session is opened with. */
 export type SessionOptions = {
   /** Without one, the variable `MIDRUN_MODEL` is read. */
   model?: ModelSpec | null | undefined;
@@ -985,6 +1021,7 @@ export type SessionOptions = {
   skillsDir?: Paths | null | undefined;
 };
 
+/** A session's settings, and what it is doing. */
 export type SessionState = {
   model: ModelInfo;
   thinkingLevel: ThinkingLevel;
@@ -1037,6 +1074,7 @@ export type SpawnOptions = {
   foreground?: boolean | undefined;
 };
 
+/** Why a reply ended. */
 export type StopReason = "pending" | "stop" | "length" | "toolUse" | "error" | "aborted";
 
 /** How a store works. With [`Self::with_session`] this process is a worker, and otherwise only a client. */
@@ -1067,8 +1105,10 @@ export type StoredSession = {
   updatedAt: number;
 };
 
+/** Where a prompt goes if the session is busy. */
 export type StreamingBehavior = "steer" | "followUp" | "now";
 
+/** How a supervisor's closing went. */
 export type SupervisorClosed = {
   /** The ids of the agents whose `session_shutdown` handlers did not finish in time. */
   unfinished: string[];
@@ -1080,6 +1120,7 @@ export type SupervisorEvent = {
   record: AgentRecord;
 };
 
+/** All that a supervisor is opened with. */
 export type SupervisorOptions = {
   /** For the types that name none. */
   model?: ModelSpec | null | undefined;
@@ -1101,10 +1142,13 @@ export type SupervisorOptions = {
 /** When the session file is flushed to the disk. In both modes a change survives a killed process once it is made. */
 export type SyncMode = "settlement" | "always";
 
+/** How hard a model is asked to think. */
 export type ThinkingLevel = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
 
+/** How a model is asked to think. */
 export type ThinkingMode = "adaptive" | "budget";
 
+/** The tokens that a session has used. */
 export type TokenTotals = {
   input: number;
   output: number;
@@ -1113,6 +1157,7 @@ export type TokenTotals = {
   total: number;
 };
 
+/** A model's request to run a tool. */
 export type ToolCall = {
   id: string;
   name: string;
@@ -1121,6 +1166,7 @@ export type ToolCall = {
   thoughtSignature?: string | null | undefined;
 };
 
+/** What a `tool_call` handler is told. */
 export type ToolCallEvent = {
   toolCallId: string;
   toolName: string;
@@ -1155,6 +1201,7 @@ export type ToolOutput = {
   terminate?: boolean | undefined;
 };
 
+/** What a `tool_result` handler is told. */
 export type ToolResultEvent = {
   toolCallId: string;
   toolName: string;
@@ -1166,6 +1213,7 @@ export type ToolResultEvent = {
   agentId?: string | null | undefined;
 };
 
+/** The answer to one tool call. */
 export type ToolResultMessage = {
   id?: string | null | undefined;
   toolCallId: string;
@@ -1209,6 +1257,7 @@ export type TotalUsage = {
   children: Usage;
 };
 
+/** Tokens used, and what they cost. */
 export type Usage = {
   /** Input tokens that were neither read from the cache nor written to it. */
   input: number;
@@ -1238,6 +1287,7 @@ export type UserInput = {
   now?: boolean | null | undefined;
 };
 
+/** What a user said. */
 export type UserMessage = {
   /** The id that the message had in its queue. */
   id?: string | null | undefined;

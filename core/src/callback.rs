@@ -124,14 +124,17 @@ impl Context {
         Self { progress: Some(Arc::new(progress)), ..self }
     }
 
+    /// Whether the function has been asked to stop.
     pub fn is_cancelled(&self) -> bool {
         self.cancel.is_cancelled()
     }
 
+    /// Resolves when the function is asked to stop.
     pub async fn cancelled(&self) {
         self.cancel.cancelled().await
     }
 
+    /// The id of the call, if the function is a tool.
     pub fn tool_call_id(&self) -> Option<&str> {
         self.tool_call_id.as_deref()
     }

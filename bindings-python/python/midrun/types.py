@@ -113,6 +113,8 @@ class McpServer(TypedDict):
 
 
 class AgentType(TypedDict):
+    """A kind of agent that can be spawned."""
+
     description: NotRequired[str]
     """Tells a parent's model what this type is for."""
     system_prompt: NotRequired[str | None]
@@ -141,6 +143,8 @@ class ThinkingAssistantContent(TypedDict):
 
 
 class ToolCallAssistantContent(TypedDict):
+    """A model's request to run a tool."""
+
     type: Literal["toolCall"]
     id: str
     name: str
@@ -163,6 +167,8 @@ class Cost(TypedDict):
 
 
 class Usage(TypedDict):
+    """Tokens used, and what they cost."""
+
     input: int
     """Input tokens that were neither read from the cache nor written to it."""
     output: int
@@ -179,6 +185,8 @@ StopReason: TypeAlias = Literal["pending", "stop", "length", "toolUse", "error",
 
 
 class AssistantMessage(TypedDict):
+    """A model's reply."""
+
     role: Literal["assistant"]
     id: NotRequired[str | None]
     content: list[AssistantContent]
@@ -324,6 +332,8 @@ class Endpoint(TypedDict):
 
 
 class ScriptedCall(TypedDict):
+    """A tool call in a scripted reply."""
+
     name: str
     arguments: NotRequired[Any]
     """An object, or a string that is sent as it is, to test broken JSON."""
@@ -335,6 +345,8 @@ ScriptedStop: TypeAlias = Literal["stop", "length"]
 
 
 class ScriptedUsage(TypedDict):
+    """The token counts that a scripted reply reports."""
+
     input: NotRequired[int]
     output: NotRequired[int]
     cache_read: NotRequired[int]
@@ -387,6 +399,8 @@ class BeforeRequestAnswer(TypedDict):
 
 
 class ModelInfo(TypedDict):
+    """A model's name and limits."""
+
     id: str
     api: str
     provider: str
@@ -432,6 +446,8 @@ class TextContent(TypedDict):
 
 
 class ImageContent(TypedDict):
+    """A picture, in base64."""
+
     type: Literal["image"]
     data: str
     """Base64, without a `data:` prefix."""
@@ -454,6 +470,8 @@ Content: TypeAlias = TextContent | ImageContent | DocumentContent
 
 
 class UserMessage(TypedDict):
+    """What a user said."""
+
     role: Literal["user"]
     id: NotRequired[str | None]
     """The id that the message had in its queue."""
@@ -462,6 +480,8 @@ class UserMessage(TypedDict):
 
 
 class ToolResultMessage(TypedDict):
+    """The answer to one tool call."""
+
     role: Literal["toolResult"]
     id: NotRequired[str | None]
     toolCallId: str
@@ -560,11 +580,15 @@ class Cleared(TypedDict):
 
 
 class Closed(TypedDict):
+    """How a session's closing went."""
+
     unfinishedHandlers: int
     """How many `session_shutdown` handlers were still running when their time was up."""
 
 
 class Image(TypedDict):
+    """A picture, in base64."""
+
     data: str
     """Base64, without a `data:` prefix."""
     mimeType: str
@@ -1018,6 +1042,8 @@ class CommandInfo(TypedDict):
 
 
 class CompactionOptions(TypedDict):
+    """When the older part of a conversation is replaced by a summary."""
+
     enabled: NotRequired[bool]
     """Whether it runs by itself, at the threshold and after an overflow."""
     reserve_tokens: NotRequired[int | None]
@@ -1031,6 +1057,8 @@ CompactionReason: TypeAlias = Literal["manual", "threshold", "overflow"]
 
 
 class CompactionResult(TypedDict):
+    """What a compaction made."""
+
     summary: str
     firstKeptEntryId: str
     tokensBefore: int
@@ -1053,6 +1081,8 @@ class ContextEvent(TypedDict):
 
 
 class ContextUsage(TypedDict):
+    """How much of the model's context window the conversation fills."""
+
     tokens: int
     contextWindow: int
     percent: float
@@ -1106,6 +1136,8 @@ OutcomeStop: TypeAlias = Literal["stop", "length", "aborted", "error", "waiting"
 
 
 class Outcome(TypedDict):
+    """How a prompt ended."""
+
     disposition: Disposition
     delivered: bool
     """False when the prompt never entered the conversation."""
@@ -1125,6 +1157,8 @@ class Outcome(TypedDict):
 
 
 class ErrorInfo(TypedDict):
+    """Every failure of midrun. The code is stable, and the message is for people."""
+
     code: ErrorCode
     message: str
     outcome: NotRequired[Outcome | None]
@@ -1333,6 +1367,8 @@ class PartialArguments(TypedDict):
 
 
 class RunningTool(TypedDict):
+    """A call that has started and not ended."""
+
     toolCallId: str
     toolName: str
     args: dict[str, Any]
@@ -1425,6 +1461,8 @@ InputAction: TypeAlias = ContinueAction | HandledAction | TransformAction
 
 
 class InputEvent(TypedDict):
+    """What an `input` handler is told."""
+
     type: Literal["input"]
     text: str
     images: list[Content]
@@ -1452,6 +1490,8 @@ class KnownModel(TypedDict):
 
 
 class Limits(TypedDict):
+    """The sizes and counts past which a session refuses."""
+
     message_bytes: NotRequired[int]
     """One message, with its images and documents."""
     queue_messages: NotRequired[int]
@@ -1563,6 +1603,8 @@ class ToolSpec(TypedDict):
 
 
 class ModelRequest(TypedDict):
+    """All that a model is given for one reply."""
+
     systemPrompt: str
     """Empty when there is none."""
     messages: list[Message]
@@ -1614,6 +1656,8 @@ class Response(TypedDict):
 
 
 class RetryOptions(TypedDict):
+    """How a request that failed for a passing reason is made again."""
+
     enabled: NotRequired[bool]
     max_retries: NotRequired[int]
     base_delay_ms: NotRequired[int]
@@ -1627,6 +1671,8 @@ SyncMode: TypeAlias = Literal["settlement", "always"]
 
 
 class SessionOptions(TypedDict):
+    """All that a session is opened with."""
+
     system_prompt: NotRequired[str | None]
     mcp_servers: NotRequired[Mapping[str, McpServer]]
     """MCP servers by name, whose tools the model is offered. They connect before the first run."""
@@ -1662,6 +1708,8 @@ class SessionOptions(TypedDict):
 
 
 class SessionState(TypedDict):
+    """A session's settings, and what it is doing."""
+
     model: ModelInfo
     thinkingLevel: ThinkingLevel
     isStreaming: bool
@@ -1677,6 +1725,8 @@ class SessionState(TypedDict):
 
 
 class TokenTotals(TypedDict):
+    """The tokens that a session has used."""
+
     input: int
     output: int
     cacheRead: int
@@ -1743,6 +1793,8 @@ class StoredSession(TypedDict):
 
 
 class SupervisorClosed(TypedDict):
+    """How a supervisor's closing went."""
+
     unfinished: list[str]
     """The ids of the agents whose `session_shutdown` handlers did not finish in time."""
 
@@ -1755,6 +1807,8 @@ class SupervisorEvent(TypedDict):
 
 
 class SupervisorOptions(TypedDict):
+    """All that a supervisor is opened with."""
+
     max_concurrent: NotRequired[int]
     """Past this many, background agents wait in order."""
     max_depth: NotRequired[int]
@@ -1770,6 +1824,8 @@ class SupervisorOptions(TypedDict):
 
 
 class ToolCall(TypedDict):
+    """A model's request to run a tool."""
+
     id: str
     name: str
     arguments: dict[str, Any]
@@ -1778,6 +1834,8 @@ class ToolCall(TypedDict):
 
 
 class ToolCallEvent(TypedDict):
+    """What a `tool_call` handler is told."""
+
     type: Literal["tool_call"]
     toolCallId: str
     toolName: str
@@ -1799,6 +1857,8 @@ class ToolCallVerdict(TypedDict):
 
 
 class ToolResultEvent(TypedDict):
+    """What a `tool_result` handler is told."""
+
     type: Literal["tool_result"]
     toolCallId: str
     toolName: str

@@ -22,6 +22,7 @@ pub(crate) struct Policy {
     pub shared: bool,
 }
 
+/// How a request that failed for a passing reason is made again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct RetryOptions {
@@ -32,6 +33,7 @@ pub struct RetryOptions {
     pub max_delay_ms: u64,
 }
 
+/// When the older part of a conversation is replaced by a summary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct CompactionOptions {

@@ -14,6 +14,7 @@ use crate::vocabulary::{Error, ErrorCode, Message, Origin, ThinkingLevel, Usage}
 
 /// Anything that can answer a conversation. One model may serve many sessions at once.
 pub trait Model: Send + Sync + 'static {
+    /// Its name and its limits.
     fn info(&self) -> &ModelInfo;
 
     /// Streams one reply. Dropping the stream cancels the request.
@@ -33,11 +34,13 @@ pub trait Model: Send + Sync + 'static {
     }
 }
 
+/// One reply, as it streams.
 pub type Deltas = BoxStream<'static, Result<Delta, Failure>>;
 
 /// What a model keeps between the requests of one session, such as history that it has already serialized.
 pub type Memo = Option<Box<dyn Any + Send>>;
 
+/// A model's name and limits.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelInfo {
@@ -59,6 +62,7 @@ impl ModelInfo {
     }
 }
 
+/// All that a model is given for one reply.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "ModelRequest")]
@@ -107,6 +111,7 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
+/// One piece of a reply.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Delta {
     /// Extends the open text block, or opens one.
@@ -150,6 +155,7 @@ pub enum Delta {
     Stop(Stop),
 }
 
+/// Why a reply ended, if it did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// The model finished. The calls received decide between `stop` and `toolUse`.
@@ -159,6 +165,7 @@ pub enum Stop {
     Pause,
 }
 
+/// Why a request failed, and whether to make it again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub error: Error,
@@ -176,6 +183,7 @@ impl Failure {
         Self::transient(ErrorCode::Provider, "the reply stopped for a tool call, but holds none")
     }
 
+    /// A failure that is worth a retry.
     pub fn transient(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { transient: true, ..Error::new(code, message).into() }
     }

@@ -51,6 +51,7 @@ pub struct Endpoint {
     pub documents: Option<bool>,
 }
 
+/// The wire format that a server speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Api {
     #[serde(rename = "openai-completions")]
@@ -63,6 +64,7 @@ pub enum Api {
     GoogleGenerativeAi,
 }
 
+/// What a Chat Completions server calls the output limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MaxTokensField {
@@ -80,6 +82,7 @@ pub enum PromptCache {
     Long,
 }
 
+/// How a model is asked to think.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ThinkingMode {
@@ -88,6 +91,7 @@ pub enum ThinkingMode {
 }
 
 impl Endpoint {
+    /// The model of that id at that URL, with all other fields left to their defaults.
     pub fn new(api: Api, base_url: impl Into<String>, id: impl Into<String>) -> Self {
         Self { api: Some(api), base_url: Some(base_url.into()), id: id.into(), ..Self::default() }
     }
@@ -152,6 +156,7 @@ impl fmt::Debug for Endpoint {
 }
 
 impl Api {
+    /// Its name in options and messages.
     pub fn name(self) -> &'static str {
         match self {
             Self::OpenAiCompletions => "openai-completions",

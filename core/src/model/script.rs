@@ -47,6 +47,7 @@ pub struct ScriptedReply {
     pub panic: bool,
 }
 
+/// A tool call in a scripted reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScriptedCall {
@@ -59,6 +60,7 @@ pub struct ScriptedCall {
     pub id: Option<String>,
 }
 
+/// Why a scripted reply ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ScriptedStop {
@@ -67,6 +69,7 @@ pub enum ScriptedStop {
     Length,
 }
 
+/// The token counts that a scripted reply reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct ScriptedUsage {
@@ -105,10 +108,12 @@ fn replies<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<ScriptedRep
 }
 
 impl ScriptedReply {
+    /// Says this.
     pub fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
 
+    /// Calls that tool.
     pub fn call(name: impl Into<String>, arguments: Value) -> Self {
         Self::default().and_call(name, arguments)
     }
@@ -123,15 +128,18 @@ impl ScriptedReply {
         Self { error: Some(message.into()), ..Self::default() }
     }
 
+    /// Also calls that tool.
     pub fn and_call(mut self, name: impl Into<String>, arguments: Value) -> Self {
         self.tool_calls.push(ScriptedCall { name: name.into(), arguments, id: None });
         self
     }
 
+    /// Streams its pieces, and then fails as that HTTP status would.
     pub fn and_failure(self, status: u16, message: impl Into<String>) -> Self {
         Self { status: Some(status), error: Some(message.into()), ..self }
     }
 
+    /// Thinks this first.
     pub fn thinking(self, thinking: impl Into<String>) -> Self {
         Self { thinking: thinking.into(), ..self }
     }
@@ -141,22 +149,27 @@ impl ScriptedReply {
         Self { stop_reason: ScriptedStop::Length, ..self }
     }
 
+    /// Reports these token counts.
     pub fn usage(self, input: u64, output: u64) -> Self {
         Self { usage: Some(ScriptedUsage { input, output, ..self.usage.unwrap_or_default() }), ..self }
     }
 
+    /// Reports these counts of cached tokens.
     pub fn cache_usage(self, cache_read: u64, cache_write: u64) -> Self {
         Self { usage: Some(ScriptedUsage { cache_read, cache_write, ..self.usage.unwrap_or_default() }), ..self }
     }
 
+    /// Waits this long before the first piece.
     pub fn delay(self, delay: Duration) -> Self {
         Self { delay_ms: delay.as_millis() as u64, ..self }
     }
 
+    /// Waits this long between pieces.
     pub fn pace(self, pace: Duration) -> Self {
         Self { pace_ms: pace.as_millis() as u64, ..self }
     }
 
+    /// Streams its pieces, and then waits until it is aborted.
     pub fn hang(self) -> Self {
         Self { hang: true, ..self }
     }

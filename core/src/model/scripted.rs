@@ -32,10 +32,12 @@ enum Source {
 }
 
 impl ScriptedModel {
+    /// Gives these replies, one for each request.
     pub fn new(replies: impl IntoIterator<Item = impl Into<ScriptedReply>>) -> Self {
         Self::from_script(Script { replies: replies.into_iter().map(Into::into).collect(), context_window: None })
     }
 
+    /// Plays a script, such as one that was read from JSON.
     pub fn from_script(script: Script) -> Self {
         Self::with_source(Source::List { replies: script.replies, requests: Mutex::default() }, script.context_window)
     }

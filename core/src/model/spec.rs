@@ -21,6 +21,7 @@ use super::wire::Adapter;
 use super::{Api, Endpoint, Environment, Model, Script, ScriptedModel};
 use crate::vocabulary::{Error, ErrorCode, Result, json};
 
+/// A way to name a session's model.
 #[derive(Clone)]
 pub enum ModelSpec {
     /// `provider/id`, where the provider is a preset. The id may contain slashes.

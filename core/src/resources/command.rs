@@ -17,6 +17,7 @@ pub struct CommandInfo {
     pub source_info: SourceInfo,
 }
 
+/// What stands behind a slash word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CommandSource {

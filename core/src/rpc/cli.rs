@@ -25,6 +25,7 @@ struct Arguments {
     /// provider/id, or an id with --provider [default: the config's, or $MIDRUN_MODEL]
     #[arg(long)]
     model: Option<String>,
+    /// The system prompt
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system_prompt: Option<String>,
     /// Keep the conversation and its queues in this file

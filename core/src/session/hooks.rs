@@ -11,6 +11,7 @@ use crate::callback::Answer;
 use crate::model::{ModelInfo, ModelSpec, ToolChoice};
 use crate::vocabulary::{Content, ErrorCode, Message, ThinkingLevel, ToolOutput, TotalUsage, json};
 
+/// The points at which a handler can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Hook {
@@ -38,6 +39,7 @@ impl Hook {
     }
 }
 
+/// What an `input` handler is told.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct InputEvent {
     pub text: String,
@@ -46,6 +48,7 @@ pub struct InputEvent {
     pub documents: Vec<Content>,
 }
 
+/// What an `input` handler makes of a text.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "camelCase")]
 pub enum InputAction {
@@ -54,6 +57,7 @@ pub enum InputAction {
     Transform { text: String },
 }
 
+/// What a `tool_call` handler is told.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolCallEvent {
@@ -121,6 +125,7 @@ pub struct ContextAnswer {
     pub messages: Option<Vec<Arc<Message>>>,
 }
 
+/// What a `tool_result` handler is told.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolResultEvent {
@@ -167,6 +172,7 @@ pub struct BoundaryAnswer {
     pub r#continue: Option<bool>,
 }
 
+/// What a handler adds to the conversation at a boundary.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "an entry must be text, or a message whose role is user or custom")]
 pub enum BoundaryEntry {

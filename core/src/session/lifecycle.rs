@@ -21,6 +21,7 @@ use crate::vocabulary::{Cleared, Error, ErrorCode, Event, Origin, Result, ids};
 
 const SHUTDOWN_TIME: Duration = Duration::from_secs(3);
 
+/// How a session's closing went.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Closed {

@@ -117,6 +117,7 @@ impl Subscription {
         Self(Box::new(move || session.upgrade().as_ref().map_or((), end)))
     }
 
+    /// Ends it.
     pub fn unsubscribe(self) {
         (self.0)();
     }

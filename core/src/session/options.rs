@@ -13,6 +13,7 @@ use crate::store::SyncMode;
 use crate::tool::{McpServer, Tool, ToolSource};
 use crate::vocabulary::{Budget, Error, ErrorCode, Limits, Message, QueueMode, Result, ThinkingLevel, WhenWaiting};
 
+/// All that a session is opened with.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct SessionOptions {
@@ -58,6 +59,7 @@ pub struct SessionOptions {
     pub skills_dir: Option<Paths>,
 }
 
+/// One path, or several.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a path or a list of paths")]
 pub enum Paths {
@@ -112,6 +114,7 @@ impl SessionOptions {
         Self { model: Some(model.into()), ..Self::default() }
     }
 
+    /// Adds a tool.
     pub fn with_tool(mut self, tool: Tool) -> Self {
         self.tools.push(tool);
         self

@@ -11,6 +11,7 @@ use crate::vocabulary::{
     Event, Limits, Message, PendingCall, QueueMode, QueueName, QueueState, ThinkingLevel, TotalUsage, Usage,
 };
 
+/// A session's settings, and what it is doing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionState {
@@ -47,6 +48,7 @@ pub struct SessionStats {
     pub context_usage: Option<ContextUsage>,
 }
 
+/// The tokens that a session has used.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TokenTotals {
@@ -57,6 +59,7 @@ pub struct TokenTotals {
     pub total: u64,
 }
 
+/// How much of the model's context window the conversation fills.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ContextUsage {
@@ -81,6 +84,7 @@ impl Session {
         self.read(|state| state.machine.pending_calls())
     }
 
+    /// The messages that are queued.
     pub fn queue(&self) -> QueueState {
         self.read(|state| state.machine.ledger.queues.state())
     }
@@ -90,6 +94,7 @@ impl Session {
         self.read(|state| state.machine.ledger.usage)
     }
 
+    /// The limits in force.
     pub fn limits(&self) -> Limits {
         self.read(|state| state.machine.policy.limits)
     }
@@ -102,6 +107,7 @@ impl Session {
         })
     }
 
+    /// Its settings, and what it is doing.
     pub fn state(&self) -> SessionState {
         self.read(|state| {
             let (machine, queues) = (&state.machine, &state.machine.ledger.queues);
@@ -121,6 +127,7 @@ impl Session {
         })
     }
 
+    /// Its counts of messages, tokens and cost.
     pub fn stats(&self) -> SessionStats {
         self.read(|state| {
             let ledger = &state.machine.ledger;

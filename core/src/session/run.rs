@@ -14,6 +14,7 @@ use crate::machine::{Admitted, Settled};
 use crate::tool::OutputSpec;
 use crate::vocabulary::{Disposition, Error, ErrorCode, Outcome, OutcomeStop, Result, StreamingBehavior};
 
+/// How a prompt is admitted, and what it should end with.
 #[derive(Clone, Default)]
 pub struct PromptOptions {
     /// The queue to join if the session is busy. Without one, a busy session refuses.
@@ -55,6 +56,7 @@ impl Run {
         self.admitted.as_ref().is_ok_and(|admitted| admitted.duplicate)
     }
 
+    /// Can cancel this prompt from elsewhere, while the run is awaited.
     pub fn canceller(&self) -> Canceller {
         let admitted = self.admitted.as_ref().ok();
         let target = admitted.and_then(|admitted| Some((admitted.id.clone(), admitted.settled.clone()?)));

@@ -15,6 +15,7 @@ use crate::session::{Session, SessionOptions};
 use crate::tool::{McpServer, OutputSpec, Tool};
 use crate::vocabulary::{Error, ErrorCode, Origin, Result, WhenWaiting};
 
+/// All that a supervisor is opened with.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct SupervisorOptions {
@@ -38,6 +39,7 @@ pub struct SupervisorOptions {
     pub setup: Option<Setup>,
 }
 
+/// A kind of agent that can be spawned.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct AgentType {

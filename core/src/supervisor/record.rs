@@ -44,6 +44,7 @@ pub struct AgentRecord {
     pub usage: AgentUsage,
 }
 
+/// Where an agent is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum AgentStatus {
@@ -82,6 +83,7 @@ pub struct SupervisorEvent {
     pub record: AgentRecord,
 }
 
+/// What has changed in an agent's record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentChange {
@@ -94,6 +96,7 @@ pub enum AgentChange {
     Evicted,
 }
 
+/// How a supervisor's closing went.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SupervisorClosed {
     /// The ids of the agents whose `session_shutdown` handlers did not finish in time.
@@ -101,6 +104,7 @@ pub struct SupervisorClosed {
 }
 
 impl AgentStatus {
+    /// Whether the agent's work is over, in whichever way.
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Queued | Self::Running | Self::Waiting)
     }

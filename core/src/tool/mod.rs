@@ -206,6 +206,7 @@ impl Tool {
         (Arc::as_ptr(&self.spec), Arc::as_ptr(&self.run).cast())
     }
 
+    /// What the model is told of it.
     pub fn spec(&self) -> &ToolSpec {
         &self.spec
     }

@@ -34,6 +34,7 @@ impl OutputSpec {
         Self::checked(schema::of::<T>(), Some(callback::from_sync(|_: T| Ok::<_, String>(()))))
     }
 
+    /// Asks for a value that fits this JSON Schema.
     pub fn new(schema: Value) -> Result<Self> {
         Self::checked(schema, None)
     }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::tagged::{self, Tagged};
 
+/// One block of a user's message or of a tool's result.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Content {
@@ -14,6 +15,7 @@ pub enum Content {
     Document(Document),
 }
 
+/// A picture, in base64.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Image {
@@ -35,6 +37,7 @@ pub struct Document {
     pub name: Option<String>,
 }
 
+/// One block of a reply.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum AssistantContent {
@@ -52,6 +55,7 @@ pub enum AssistantContent {
     ToolCall(ToolCall),
 }
 
+/// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolCall {
@@ -149,10 +153,12 @@ impl<'de> Deserialize<'de> for AssistantContent {
 }
 
 impl Content {
+    /// A block of text.
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text { text: text.into() }
     }
 
+    /// Its text, if it is a block of text.
     pub fn as_text(&self) -> Option<&str> {
         match self {
             Self::Text { text } => Some(text),
@@ -212,10 +218,12 @@ fn check_base64(what: &str, data: &str) -> Result<(), String> {
 }
 
 impl ToolOutput {
+    /// A result of plain text.
     pub fn text(text: impl Into<String>) -> Self {
         Self { content: vec![Content::text(text)], ..Self::default() }
     }
 
+    /// A result that tells the model of a failure.
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }
     }

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Outcome;
 
+/// A result that fails with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Every failure of midrun. The code is stable, and the message is for people.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "ErrorInfo")]
 pub struct Error {
@@ -70,6 +72,7 @@ pub enum ErrorCode {
 }
 
 impl Error {
+    /// An error with no outcome and no request id.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), outcome: None, request_id: None }
     }

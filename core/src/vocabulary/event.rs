@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{AssistantContent, Message, PendingCall, ThinkingLevel, ToolOutput, Usage};
 
+/// What a session tells its listeners.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Event {
@@ -142,6 +143,7 @@ pub enum Event {
     },
 }
 
+/// One step of a reply that is streaming.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum AssistantMessageEvent {
@@ -176,6 +178,7 @@ pub struct QueueState {
     pub follow_up_ids: Vec<Arc<str>>,
 }
 
+/// A call that has started and not ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunningTool {
@@ -189,6 +192,7 @@ pub struct RunningTool {
     pub detached: bool,
 }
 
+/// What set a compaction off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum CompactionReason {
@@ -197,6 +201,7 @@ pub enum CompactionReason {
     Overflow,
 }
 
+/// What a compaction made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CompactionResult {

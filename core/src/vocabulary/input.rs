@@ -20,15 +20,18 @@ pub struct Input {
 }
 
 impl Input {
+    /// Gives it an id, so that sending it again changes nothing.
     pub fn with_id(self, id: impl Into<String>) -> Self {
         Self { message_id: Some(id.into()), ..self }
     }
 
+    /// Attaches a picture.
     pub fn with_image(mut self, image: Image) -> Self {
         self.images.push(image);
         self
     }
 
+    /// Attaches a document.
     pub fn with_document(mut self, document: Document) -> Self {
         self.documents.push(document);
         self
@@ -55,6 +58,7 @@ impl<T: Into<String>> From<T> for Input {
     }
 }
 
+/// What became of a message when it was accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Disposition {
@@ -63,6 +67,7 @@ pub enum Disposition {
     Handled,
 }
 
+/// One of a session's two queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum QueueName {
@@ -71,6 +76,7 @@ pub enum QueueName {
     FollowUp,
 }
 
+/// Where a prompt goes if the session is busy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum StreamingBehavior {
@@ -111,6 +117,7 @@ impl From<StreamingBehavior> for QueueName {
     }
 }
 
+/// How many of a queue's messages enter at one boundary.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum QueueMode {

@@ -10,6 +10,7 @@ use serde_json::Value;
 pub use self::integers::{check_integers, looks_rounded, quote_oversized};
 use super::{Error, ErrorCode};
 
+/// How deep JSON from outside may nest.
 pub const MAX_NESTING: usize = 128;
 
 /// Parses JSON that nests at most [`MAX_NESTING`] deep. A lone surrogate escape becomes U+FFFD.

@@ -7,6 +7,7 @@ use super::{Content, Error, Result, ToolOutput};
 
 const MIB: usize = 1 << 20;
 
+/// The sizes and counts past which a session refuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Limits {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::tagged::{self, Tagged};
 use super::{AssistantContent, Content, ToolCall, ToolOutput, Usage};
 
+/// One entry of a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "role", rename_all = "camelCase")]
 pub enum Message {
@@ -18,6 +19,7 @@ pub enum Message {
     BranchSummary(BranchSummaryMessage),
 }
 
+/// What a user said.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UserMessage {
@@ -30,6 +32,7 @@ pub struct UserMessage {
     pub timestamp: u64,
 }
 
+/// A model's reply.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AssistantMessage {
@@ -58,6 +61,7 @@ pub struct AssistantMessage {
     pub timestamp: u64,
 }
 
+/// Why a reply ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum StopReason {
@@ -71,6 +75,7 @@ pub enum StopReason {
     Aborted,
 }
 
+/// The answer to one tool call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolResultMessage {
@@ -137,6 +142,7 @@ pub struct BranchSummaryMessage {
     pub timestamp: u64,
 }
 
+/// How hard a model is asked to think.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ThinkingLevel {
@@ -189,10 +195,12 @@ impl<'de> Deserialize<'de> for Message {
 }
 
 impl Message {
+    /// A user's message of plain text.
     pub fn user(text: impl Into<String>) -> Self {
         Self::User(UserMessage { id: None, content: vec![Content::text(text)], timestamp: 0 })
     }
 
+    /// A notice from the program.
     pub fn custom(custom_type: &str, text: impl Into<String>) -> Self {
         Self::Custom(CustomMessage {
             id: None,
@@ -204,6 +212,7 @@ impl Message {
         })
     }
 
+    /// The answer to that call.
     pub fn tool_result(call: &ToolCall, output: ToolOutput) -> Self {
         Self::ToolResult(ToolResultMessage {
             id: None,
@@ -260,6 +269,7 @@ impl Message {
         }
     }
 
+    /// The reply, if it is one.
     pub fn as_assistant(&self) -> Option<&AssistantMessage> {
         match self {
             Self::Assistant(reply) => Some(reply),
@@ -289,6 +299,7 @@ impl Message {
 }
 
 impl AssistantMessage {
+    /// Its text blocks joined, without its thinking.
     pub fn text(&self) -> String {
         let texts = self.content.iter().filter_map(|block| match block {
             AssistantContent::Text { text } => Some(text.as_str()),
@@ -297,6 +308,7 @@ impl AssistantMessage {
         texts.collect()
     }
 
+    /// The tools that it calls, in order.
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.content.iter().filter_map(|block| match block {
             AssistantContent::ToolCall(call) => Some(call),

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Disposition, Message, PendingCall, TotalUsage};
 
+/// How a prompt ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {

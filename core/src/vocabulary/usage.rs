@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, ErrorCode, Result};
 
+/// Tokens used, and what they cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Usage {
@@ -89,6 +90,7 @@ impl Deref for TotalUsage {
 }
 
 impl Usage {
+    /// These counts and their total, at no cost.
     pub fn new(input: u64, output: u64, cache_read: u64, cache_write: u64) -> Self {
         let total_tokens = [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add);
         Self { input, output, cache_read, cache_write, total_tokens, cost: Cost::default() }

@@ -85,10 +85,12 @@ pub(super) struct Program {
 }
 
 impl McpServer {
+    /// A server that midrun starts, and speaks to on its standard input and output.
     pub fn stdio(command: impl Into<String>, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { command: Some(command.into()), args: args.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
+    /// A server at that URL.
     pub fn http(url: impl Into<String>) -> Self {
         Self { url: Some(url.into()), ..Self::default() }
     }
