@@ -5,7 +5,8 @@
 /** @import { Origin } from "./origin.js" */
 const { setImmediate } = require("node:timers");
 const { messageOf, report, reportRejection } = require("./errors.js");
-const { Invocation, returned } = require("./invocation.js");
+const { Invocation, returned, THROWN } = require("./invocation.js");
+const { LongTexts } = require("./long-texts.js");
 const { telemetry } = require("./telemetry.js");
 const { connect, setBusy } = require("./wakeups.js");
 
@@ -23,6 +24,7 @@ const LONG_BATCH_MS = 2;
 
 class Bridge {
   #native = connect(this);
+  #texts = new LongTexts();
   #lastEntry = 0;
   /** @type {Map<number, Entry>} */
   #entries = new Map();
@@ -36,12 +38,15 @@ class Bridge {
   /**
    * @param {number} target
    * @param {string} operation
+   * @param {string[]} [aside] The long texts that were taken out of it.
    * @returns {Envelope}
    */
-  call(target, operation) {
-    const within = Invocation.current().map((invocation) => invocation.item.request);
+  call(target, operation, aside) {
+    const enclosing = Invocation.current();
+    const within = enclosing.length > 0 ? enclosing.map((invocation) => invocation.item.request) : undefined;
+    const texts = this.#texts;
     /** @type {Envelope} */
-    const envelope = JSON.parse(this.#native.call(target, operation, within, this.#runHere));
+    const envelope = texts.unpack(this.#native.call(target, operation, aside, within, this.#runHere, texts.table));
     setBusy(this, envelope.busy);
     return envelope;
   }
@@ -80,7 +85,7 @@ class Bridge {
   /** @param {number} start When this wake began, which may have served other bridges first. */
   dispatch(start) {
     /** @type {Item[]} */
-    const items = JSON.parse(this.#native.take());
+    const items = this.#texts.unpack(this.#native.take(this.#texts.table));
     for (const item of items) this.#handle(item);
     // Node runs up to 1000 wakes in a row, so behind a slow listener timers and sockets would get no turn.
     if (Date.now() - start >= LONG_BATCH_MS) setImmediate(() => this.#finish());
@@ -109,7 +114,7 @@ class Bridge {
       case "readable":
         return this.endWait(item.target);
       case "release":
-        return this.forget(item.callback);
+        for (const number of item.callbacks) this.forget(number);
     }
   }
 
@@ -141,7 +146,7 @@ class Bridge {
     const { request } = item;
     if (!this.#native.begin(request)) return;
     const entry = this.#entries.get(item.callback);
-    if (!entry) return this.#native.reply(request, false, "its function has been released");
+    if (!entry) return this.#native.reply(request, THROWN, "its function has been released");
     const { origin } = this.#entries.get(item.origin ?? 0) ?? entry;
     const invocation = new Invocation(this.#native, item, [origin, entry.origin], () =>
       this.#invocations.delete(request),
@@ -176,7 +181,7 @@ class Bridge {
       return returned(entry?.run?.call(undefined, JSON.parse(input)));
     } catch (error) {
       entry?.origin.blame(messageOf(error), error);
-      return [false, messageOf(error)];
+      return [THROWN, messageOf(error)];
     }
   };
 }

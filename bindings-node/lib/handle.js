@@ -6,6 +6,7 @@ const { ROOT } = require("./bridge.js");
 const { checkSignal } = require("./checks.js");
 const { errorFrom, MidrunError, messageOf } = require("./errors.js");
 const { toJson } = require("./json.js");
+const { withoutLongTexts } = require("./long-texts.js");
 const { Origin } = require("./origin.js");
 
 /**
@@ -148,7 +149,7 @@ class Handle {
 
   /** @param {Call} call */
   #callRoot(call) {
-    return this.bridge.call(ROOT, encode(call));
+    return this.bridge.call(ROOT, ...encode(call));
   }
 
   /**
@@ -167,8 +168,8 @@ class Handle {
     };
     try {
       const call = typeof operation === "function" ? operation(lend) : operation;
-      const json = encode(origin ? { ...call, origin: lent[0] } : call);
-      return this.#checked(this.bridge.call(this.target, json), origin);
+      const encoded = encode(origin ? { ...call, origin: lent[0] } : call);
+      return this.#checked(this.bridge.call(this.target, ...encoded), origin);
     } catch (error) {
       for (const number of lent) this.bridge.forget(number);
       throw error;
@@ -187,10 +188,15 @@ class Handle {
   }
 }
 
-/** @param {Call & { origin?: number | undefined }} call */
+/**
+ * @param {Call & { origin?: number | undefined }} call
+ * @returns {[json: string, aside: string[] | undefined]}
+ */
 function encode(call) {
   try {
-    return toJson(call, call.type);
+    /** @type {string[]} */
+    const aside = [];
+    return [toJson(withoutLongTexts(call, aside), call.type), aside.length > 0 ? aside : undefined];
   } catch (cause) {
     const code = "options" in call || "model" in call ? "invalid_options" : "invalid_input";
     throw new MidrunError(code, messageOf(cause), { cause });

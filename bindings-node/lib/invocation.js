@@ -10,6 +10,8 @@ const { toJson } = require("./json.js");
 
 /** What the addon's `send` gives. */
 const [MORE, FULL] = [0, 1];
+/** The forms of an answer. */
+const [JSON_TEXT, TEXT, THROWN] = /** @type {const} */ ([0, 1, 2]);
 const SENDS_PER_TURN = 256;
 
 /** @type {AsyncLocalStorage<Invocation[]>} */
@@ -89,8 +91,7 @@ class Invocation {
    * @param {unknown} value
    */
   send(value) {
-    const isText = typeof value === "string";
-    const sent = this.#native.send(this.item.request, isText ? value : this.encode(value, "the value"), isText);
+    const sent = this.#native.send(this.item.request, ...written(value, this.encode, "the value"));
     if (sent !== FULL) return sent === MORE;
     this.#room ??= new Promise((resolve) => {
       this.#endWaitForRoom = resolve;
@@ -159,7 +160,7 @@ class Invocation {
     if (error instanceof InvalidArguments) return this.#native.refuse(request, message);
     // What is thrown over a tool call becomes that call's result, and fails no run.
     if (toolCallId === undefined && !this.isCancelled) this.blame(message, error);
-    this.#native.reply(request, false, message);
+    this.#native.reply(request, THROWN, message);
   }
 
   #end() {
@@ -179,14 +180,24 @@ function adopt(result) {
 
 /**
  * @param {unknown} value
+ * @param {typeof toJson} encode
+ * @param {string} what
+ * @returns {Answer}
+ */
+function written(value, encode, what) {
+  return typeof value === "string" ? [TEXT, value] : [JSON_TEXT, encode(value, what)];
+}
+
+/**
+ * @param {unknown} value
  * @returns {Answer}
  */
 function returned(value, encode = toJson) {
   try {
-    return [true, encode(value, "result")];
+    return written(value, encode, "result");
   } catch (error) {
-    return [false, `the result cannot be written as JSON: ${messageOf(error)}`];
+    return [THROWN, `the result cannot be written as JSON: ${messageOf(error)}`];
   }
 }
 
-module.exports = { InvalidArguments, Invocation, returned };
+module.exports = { InvalidArguments, Invocation, returned, THROWN };

@@ -1,16 +1,20 @@
-//! The Node addon: the core's host bridge, with JSON text in both directions. `types/native.d.ts` declares it.
+//! The Node addon: the core's host bridge, with JSON and long texts in both directions. `types/native.d.ts` declares it.
 
 mod batch;
 mod exact;
+mod parcel;
 mod rpc;
 mod waker;
 
+use std::cell::RefCell;
+
 use midrun::bridge::{self, Answer, Bridge, Caller, Sent};
-use napi::bindgen_prelude::{FnArgs, Function, ObjectFinalize};
+use napi::bindgen_prelude::{FnArgs, Function, Object, ObjectFinalize};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
 
 use self::batch::Terse;
+use self::parcel::{Parcel, Texts};
 pub use self::rpc::serve_rpc;
 pub use self::waker::Waker;
 
@@ -21,13 +25,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Roughly what a session holds outside V8's heap. Without the hint, closed sessions pile up between collections.
 const NATIVE_BYTES: i64 = 16 * 1024;
 
-/// Takes a callback's number and its input. Gives whether it returned, and then its JSON or else what it threw.
-type RunHere<'a> = Function<'a, FnArgs<(i64, String)>, (bool, String)>;
+/// Takes a callback's number and its input. Gives what [`answer`] reads.
+type RunHere<'a> = Function<'a, FnArgs<(i64, String)>, (u8, String)>;
 
 /// Collecting it, or ending its environment, stops whatever it still runs.
 #[napi(custom_finalize)]
 pub struct NativeBridge {
     bridge: Bridge,
+    texts: RefCell<Texts>,
 }
 
 #[napi]
@@ -35,25 +40,39 @@ impl NativeBridge {
     #[napi(constructor, catch_unwind)]
     pub fn new(env: Env, waker: &Waker, id: i64) -> Result<Self> {
         env.adjust_external_memory(NATIVE_BYTES)?;
-        Ok(Self { bridge: Bridge::new(waker.for_bridge(id)) })
+        Ok(Self { bridge: Bridge::new(waker.for_bridge(id)), texts: RefCell::default() })
     }
 
     #[napi(catch_unwind)]
-    pub fn call(&self, target: i64, operation: String, within: Vec<i64>, run_here: RunHere) -> Result<String> {
-        let within: Vec<_> = within.into_iter().map(i64::cast_unsigned).collect();
+    pub fn call(
+        &self,
+        target: i64,
+        operation: String,
+        aside: Option<Vec<String>>,
+        within: Option<Vec<i64>>,
+        run_here: RunHere,
+        table: Object,
+    ) -> Result<String> {
+        let within: Vec<_> = within.into_iter().flatten().map(i64::cast_unsigned).collect();
         let caller = Caller {
             within: &within,
             run: &|callback, input| {
                 let called = run_here.call((callback.cast_signed(), input.to_string()).into());
-                called.map_err(|error| error.to_string()).and_then(|(returned, text)| answer(returned, text))
+                called.map_err(|error| error.to_string()).and_then(|(form, text)| answer(form, text))
             },
         };
-        exact::to_json(&self.bridge.call_enveloped(target.cast_unsigned(), operation.as_bytes(), &caller))
+        let operation = bridge::parse_operation(operation.as_bytes())
+            .and_then(|operation| parcel::with_texts(operation, aside.unwrap_or_default()));
+        let called = self.bridge.call_enveloped(target.cast_unsigned(), operation, &caller);
+        Parcel::of(&called, &mut self.texts.borrow_mut(), table).seal(|_| false)
     }
 
     #[napi(catch_unwind)]
-    pub fn take(&self) -> Result<String> {
-        exact::to_json(&Terse(&self.bridge.take()[..]))
+    pub fn take(&self, table: Object) -> Result<String> {
+        let (items, texts) = (self.bridge.take(), &mut *self.texts.borrow_mut());
+        texts.kept.learn(&items);
+        Parcel::of(&Terse(&items[..]), texts, table)
+            .seal(|texts| texts.kept.tidy(&items, || self.bridge.awaits_outcome()))
     }
 
     #[napi(catch_unwind)]
@@ -67,8 +86,8 @@ impl NativeBridge {
     }
 
     #[napi(catch_unwind)]
-    pub fn send(&self, request: i64, value: String, is_text: bool) -> Result<u8> {
-        let value = if is_text { value.into() } else { answer(true, value).map_err(Error::from_reason)? };
+    pub fn send(&self, request: i64, form: u8, text: String) -> Result<u8> {
+        let value = answer(form, text).map_err(Error::from_reason)?;
         Ok(match self.bridge.send(request.cast_unsigned(), value) {
             Sent::More => 0,
             Sent::Full => 1,
@@ -77,8 +96,8 @@ impl NativeBridge {
     }
 
     #[napi(catch_unwind)]
-    pub fn reply(&self, request: i64, returned: bool, text: String) {
-        self.bridge.reply(request.cast_unsigned(), answer(returned, text));
+    pub fn reply(&self, request: i64, form: u8, text: String) {
+        self.bridge.reply(request.cast_unsigned(), answer(form, text));
     }
 
     #[napi(catch_unwind)]
@@ -124,6 +143,11 @@ impl ObjectFinalize for NativeBridge {
     }
 }
 
-fn answer(returned: bool, text: String) -> Answer {
-    if returned { bridge::parse_result(text.as_bytes()) } else { Err(text) }
+/// `form` says whether the text is a value's JSON, the value itself, or the message of what a function threw.
+fn answer(form: u8, text: String) -> Answer {
+    match form {
+        0 => bridge::parse_result(text.as_bytes()),
+        1 => Ok(text.into()),
+        _ => Err(text),
+    }
 }

@@ -9,19 +9,21 @@ export declare class Waker {
 
 export declare class NativeBridge {
   constructor(waker: Waker, id: number);
-  /** Gives an {@link Envelope}. */
+  /** Gives a {@link Parcel} of an {@link Envelope}, whose long texts it puts in `table`. */
   call(
     target: number,
     operation: string,
-    within: number[],
+    aside: string[] | undefined,
+    within: number[] | undefined,
     runHere: (callback: number, input: string) => Answer,
+    table: Record<number, string>,
   ): string;
-  /** Gives a list of {@link Item}s. */
-  take(): string;
+  /** Gives a {@link Parcel} of {@link Item}s. */
+  take(table: Record<number, string>): string;
   finish(): boolean;
   begin(request: number): boolean;
-  /** `value` is JSON, unless it `isText`. Gives 0 if more is wanted, 1 if there is no room for more, and 2 if none is. */
-  send(request: number, value: string, isText: boolean): number;
+  /** Gives 0 if more is wanted, 1 if there is no room for more, and 2 if none is. */
+  send(request: number, ...value: Answer): number;
   reply(request: number, ...answer: Answer): void;
   refuse(request: number, why: string): void;
 }
@@ -38,8 +40,11 @@ export declare function serveRpc(args: string[]): number;
 /** JSON whose shape the core has checked, or will. */
 export type Json = any;
 
-/** A function's result as JSON, or the message of what it threw. */
-export type Answer = [returned: boolean, text: string];
+/** By its form: a value's JSON, the value itself, or the message of what a function threw. */
+export type Answer = [form: 0 | 1 | 2, text: string];
+
+/** With `forgets`, no later parcel names a text that the table has now. */
+export type Parcel = [value: Json, hasLongTexts: boolean, forgets: boolean];
 
 /** Names a stored session, and a call on it. */
 interface Stored {
@@ -110,4 +115,4 @@ export type Item =
   | { kind: "cancel" | "writable"; request: number }
   | ({ kind: "done"; ticket: number } & Done)
   | { kind: "readable"; target: number }
-  | { kind: "release"; callback: number };
+  | { kind: "release"; callbacks: number[] };

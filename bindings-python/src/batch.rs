@@ -1,36 +1,62 @@
-//! A batch of the outbox as Python objects, made without a detour through JSON text.
+//! A batch of the outbox as Python objects.
+
+use std::sync::Arc;
 
 use midrun::bridge::{Item, Notification};
 use midrun::{AssistantMessageEvent, Event};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3::{IntoPyObjectExt, intern};
-use pythonize::pythonize;
+
+use crate::objects::Maker;
 
 /// A run of events is the tuple `(listeners, origin, events)`, and any other item a dict.
-pub fn to_python(py: Python, item: Item) -> PyResult<Bound<PyAny>> {
-    match item {
-        Item::Events { listeners, events, origin } => {
-            let events: Vec<_> = events.iter().map(|event| event_to_python(py, event)).collect::<PyResult<_>>()?;
-            (listeners, origin, events).into_bound_py_any(py)
-        }
-        item => Ok(pythonize(py, &item)?),
-    }
+pub fn to_python<'py>(py: Python<'py>, item: &Item, maker: &mut Maker<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
+    let Item::Events { listeners, events, origin } = item else { return maker.make(item) };
+    let events = events.iter().map(|event| match event {
+        Notification::Session(event) if text_delta(event).is_some() => Ok(Coming::TextDelta(event.clone())),
+        event => maker.make(event).map(|made| Coming::Made(made.unbind())),
+    });
+    (listeners, origin, Events(events.collect::<PyResult<Vec<_>>>()?.into_iter())).into_bound_py_any(py)
 }
 
-/// Most events are text deltas, and most of making one would be making its keys.
-fn event_to_python<'py>(py: Python<'py>, event: &Notification) -> PyResult<Bound<'py, PyAny>> {
-    if let Notification::Session(event) = event
-        && let Event::MessageUpdate { assistant_message_event: update, .. } = &**event
-        && let AssistantMessageEvent::TextDelta { content_index, delta } = update
-    {
+/// Makes a text delta only when it is asked for. Hundreds at once would fill the cache and set off the collector.
+#[pyclass(module = "midrun._native")]
+struct Events(std::vec::IntoIter<Coming>);
+
+enum Coming {
+    Made(Py<PyAny>),
+    TextDelta(Arc<Event>),
+}
+
+#[pymethods]
+impl Events {
+    fn __iter__(events: PyRef<Self>) -> PyRef<Self> {
+        events
+    }
+
+    fn __next__(&mut self, py: Python) -> PyResult<Option<Py<PyAny>>> {
+        let event = match self.0.next() {
+            Some(Coming::TextDelta(event)) => event,
+            Some(Coming::Made(made)) => return Ok(Some(made)),
+            None => return Ok(None),
+        };
+        let (content_index, delta) = text_delta(&event).unwrap_or_default();
         let (event, update) = (PyDict::new(py), PyDict::new(py));
         update.set_item(intern!(py, "type"), intern!(py, "text_delta"))?;
         update.set_item(intern!(py, "contentIndex"), content_index)?;
-        update.set_item(intern!(py, "delta"), &**delta)?;
+        update.set_item(intern!(py, "delta"), delta)?;
         event.set_item(intern!(py, "type"), intern!(py, "message_update"))?;
         event.set_item(intern!(py, "assistantMessageEvent"), update)?;
-        return Ok(event.into_any());
+        Ok(Some(event.into_any().unbind()))
     }
-    Ok(pythonize(py, event)?)
+}
+
+fn text_delta(event: &Event) -> Option<(usize, &str)> {
+    let Event::MessageUpdate { assistant_message_event: update, .. } = event else { return None };
+    if let AssistantMessageEvent::TextDelta { content_index, delta } = update {
+        Some((*content_index, delta))
+    } else {
+        None
+    }
 }

@@ -1,4 +1,4 @@
-//! One bridge, as Python sees it. It holds no Python object, so the garbage collector need not know of it.
+//! One bridge, as Python sees it. It holds no Python object but strings, so the garbage collector need not know of it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -8,14 +8,18 @@ use midrun::bridge::{self, Answer, Caller};
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use serde_json::Value;
 
 use crate::batch;
+use crate::objects::{Maker, Texts};
+use crate::plain::Encoded;
 use crate::waker::{Route, Waker};
 
 #[pyclass(frozen, module = "midrun._native")]
 pub struct Bridge {
     core: bridge::Bridge,
     route: Arc<Mutex<Route>>,
+    texts: Mutex<Texts>,
 }
 
 #[pymethods]
@@ -25,7 +29,7 @@ impl Bridge {
     fn new(number: u64) -> Self {
         let route = Arc::new(Mutex::new(Route::new(number)));
         let woken = route.clone();
-        Self { core: bridge::Bridge::new(move || woken.lock().wake()), route }
+        Self { core: bridge::Bridge::new(move || woken.lock().wake()), route, texts: Mutex::default() }
     }
 
     fn route(&self, waker: Option<&Waker>) {
@@ -33,21 +37,42 @@ impl Bridge {
     }
 
     /// `run(callback, input)` gives `(True, JSON)` or `(False, the message of what was raised, in JSON)`.
-    fn call(&self, py: Python, target: u64, operation: &str, within: Vec<u64>, run: Py<PyAny>) -> PyResult<String> {
-        let run = |callback: u64, input| {
-            let input = ToString::to_string(&input);
-            let answer = Python::try_attach(|py| run.call1(py, (callback, input))?.extract::<(bool, String)>(py));
-            let (succeeded, text) = answer.ok_or("Python is shutting down")?.map_err(|error| error.to_string())?;
-            read_answer(succeeded, &text)
+    fn call<'py>(
+        &self,
+        py: Python<'py>,
+        target: u64,
+        operation: Encoded,
+        within: Vec<u64>,
+        run: Py<PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let run = |callback: u64, input: Value| {
+            let answer = Python::try_attach(|py| {
+                let input = Maker::new(py, &mut Texts::default()).make(&input)?;
+                let (succeeded, answer) = run.call1(py, (callback, input))?.into_bound(py).extract()?;
+                read_answer(succeeded, &answer)
+            });
+            answer.ok_or("Python is shutting down")?.map_err(|error| error.to_string())?
         };
-        // A call may read or sync a session file, so other threads go on meanwhile.
         guard(|| {
-            py.detach(|| self.core.call_json(target, operation.as_bytes(), &Caller { within: &within, run: &run }))
-        })
+            let operation = operation.read(bridge::parse_operation)?;
+            // A call may read or sync a session file, so other threads go on meanwhile.
+            let called =
+                py.detach(|| self.core.call_enveloped(target, operation, &Caller { within: &within, run: &run }));
+            Maker::new(py, &mut Texts::default()).make(&called)
+        })?
     }
 
     fn take<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        guard(|| self.core.take().into_iter().map(|item| batch::to_python(py, item)).collect())?
+        guard(|| {
+            let (items, mut texts) = (self.core.take(), std::mem::take(&mut *self.texts.lock()));
+            texts.learn(&items);
+            let mut maker = Maker::new(py, &mut texts);
+            let batch = items.iter().map(|item| batch::to_python(py, item, &mut maker)).collect();
+            drop(maker);
+            texts.tidy(&items, || self.core.awaits_outcome());
+            *self.texts.lock() = texts;
+            batch
+        })?
     }
 
     fn finish(&self) -> PyResult<bool> {
@@ -59,17 +84,19 @@ impl Bridge {
     }
 
     /// Gives `FULL`, `OVER`, or another number if there is room for more.
-    fn send(&self, request: u64, json: &str) -> PyResult<u8> {
-        let value = bridge::parse(json.as_bytes()).map_err(PyValueError::new_err)?;
+    fn send(&self, request: u64, value: Encoded) -> PyResult<u8> {
+        let value = value.read(bridge::parse)?.map_err(PyValueError::new_err)?;
         guard(|| self.core.send(request, value) as u8)
     }
 
-    fn refuse(&self, request: u64, json: &str) -> PyResult<()> {
-        guard(|| self.core.refuse(request, read_answer(false, json).err().unwrap_or_default()))
+    fn refuse(&self, request: u64, why: Encoded) -> PyResult<()> {
+        let why = read_answer(false, &why)?.err().unwrap_or_default();
+        guard(|| self.core.refuse(request, why))
     }
 
-    fn reply(&self, request: u64, succeeded: bool, json: &str) -> PyResult<()> {
-        guard(|| self.core.reply(request, read_answer(succeeded, json)))
+    fn reply(&self, request: u64, succeeded: bool, answer: Encoded) -> PyResult<()> {
+        let answer = read_answer(succeeded, &answer)?;
+        guard(|| self.core.reply(request, answer))
     }
 
     fn is_cancelled(&self, request: u64) -> PyResult<bool> {
@@ -100,9 +127,9 @@ impl ToolDefinition {
 }
 
 /// A failure's message is JSON too, so that the core's rule for lone surrogates covers it.
-fn read_answer(succeeded: bool, json: &str) -> Answer {
-    let value = bridge::parse_result(json.as_bytes())?;
-    if succeeded { Ok(value) } else { Err(value.as_str().unwrap_or_default().into()) }
+fn read_answer(succeeded: bool, answer: &Encoded) -> PyResult<Answer> {
+    let value = answer.read(bridge::parse_result)?;
+    Ok(value.and_then(|value| if succeeded { Ok(value) } else { Err(value.as_str().unwrap_or_default().into()) }))
 }
 
 /// PyO3's own `PanicException` would escape `except Exception`.

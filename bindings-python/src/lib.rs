@@ -1,8 +1,10 @@
-//! `midrun._native`: the core's host bridge. JSON text goes in. The Python package above it is the public interface.
+//! `midrun._native`: the core's host bridge. The Python package above it is the public interface.
 
 mod batch;
 mod bridge;
 mod logs;
+mod objects;
+mod plain;
 mod waker;
 
 /// Events are made on one thread and freed on another, which costs the system's allocator a fifth of a request.
@@ -15,6 +17,8 @@ mod _native {
     use super::bridge::{Bridge, ToolDefinition};
     #[pymodule_export]
     use super::logs::{set_log_level, take_logs};
+    #[pymodule_export]
+    use super::plain::{Plain, plain};
     #[pymodule_export]
     use super::waker::Waker;
 

@@ -190,14 +190,16 @@ impl Host {
                     }
                 }
                 Item::Done { ticket, value, error } => {
-                    self.tables.end_ticket(ticket, error.map_or(Ok(value), Err));
+                    self.tables.end_ticket(ticket, error.map_or(Ok(value.into()), Err));
                     self.run_posted();
                 }
                 Item::Cancel { request } => self.tables.end_request(request, true),
                 Item::Writable { request } => self.tables.signal(Signal::Writable(request), true),
                 Item::Readable { target } => self.tables.signal(Signal::Readable(target), true),
                 Item::Span { .. } => {}
-                Item::Release { callback } => self.tables.remove_function(callback),
+                Item::Release { callbacks } => {
+                    callbacks.into_iter().for_each(|number| self.tables.remove_function(number))
+                }
             }
         }
         last

@@ -10,7 +10,7 @@ from ._errors import OptionsError
 from ._functions import Call, Callback, is_generator
 from ._loops import current_loop, report
 from ._spelling import camel_keys
-from ._values import encode, encode_result
+from ._values import Encoded, encode, pass_result
 
 if TYPE_CHECKING:
     import asyncio
@@ -49,7 +49,7 @@ class Handler(Reaction):
 
     __slots__ = ()
 
-    def encode(self, value: object, call: Call | None) -> str:
+    def encode(self, value: object, call: Call | None) -> Encoded:
         if value is None:
             return "null"
         if isinstance(value, Mapping):
@@ -64,8 +64,8 @@ class Handler(Reaction):
 class ResultHandler(Reaction):
     __slots__ = ()
 
-    def encode(self, value: object, call: Call | None) -> str:
-        return encode_result(value)
+    def encode(self, value: object, call: Call | None) -> Encoded:
+        return pass_result(value)
 
 
 def start_unawaited(value: object, what: str) -> None:

@@ -17,10 +17,10 @@ from ._loops import CallbackLoop, current_loop, own_loop, process, report
 from ._native import Bridge
 from ._requests import Request, running, within
 from ._spelling import to_core
-from ._values import decode, encode, failure_message
+from ._values import Encoded, encode, failure_message
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
 
     from ._spans import Span
 
@@ -67,23 +67,23 @@ class Channel:
         passed: list[Callback] = []
         raised: list[BaseException] = []
 
-        def run(number: int, argument: str) -> tuple[bool, str]:
+        def run(number: int, argument: Any) -> tuple[bool, Encoded]:
             try:
-                return True, self._run_here(number, decode(argument))
+                return True, self._run_here(number, argument)
             except BaseException as error:
                 raised.append(error)
                 return False, encode(failure_message(error))
 
         _logs.follow_level()
         origin = Origin() if starts_work else None
-        text = _encode_operation(
+        encoded = _encode_operation(
             {**operation, "origin": origin.number} if origin else operation, options, passed, spellings
         )
         if origin:
             self.origins[origin.number] = origin
         if passed:
             keep(passed, origin or Origin(), self.callbacks)
-        called: Json = decode(self.bridge.call(target, text, within.get(), run))
+        called = self.bridge.call(target, encoded, within.get(), run)
         if called["busy"]:
             self._track_work()
         if "error" not in called:
@@ -101,7 +101,7 @@ class Channel:
         if self.callbacks.pop(number, None) is None:
             self.origins.pop(number, None)
 
-    def _run_here(self, number: int, argument: Any) -> str:
+    def _run_here(self, number: int, argument: Any) -> Encoded:
         """A command or an input handler runs inside the call that brought its text."""
         callback = self.callbacks.get(number)
         if callback is None:
@@ -233,7 +233,8 @@ class Channel:
                 if reader := self.readers.pop(item["target"], None):
                     reader.set_result(item)
             case "release":
-                self._release(item["callback"])
+                for number in item["callbacks"]:
+                    self._release(number)
 
     def _take_span_step(self, item: Json) -> None:
         number, step = item["span"], item["step"]
@@ -249,7 +250,7 @@ class Channel:
         except Exception as error:
             report("recording a span", error)
 
-    def _deliver(self, events: list[Json], listeners: list[int], interrupts: list[BaseException]) -> None:
+    def _deliver(self, events: Iterable[Json], listeners: list[int], interrupts: list[BaseException]) -> None:
         find = self.callbacks.get
         for event in events:
             for number in listeners:
@@ -265,7 +266,7 @@ class Channel:
 
 def _encode_operation(
     operation: Mapping[str, Any], options: Json, passed: list[Callback], spellings: dict[str, str]
-) -> str:
+) -> Encoded:
     try:
         fields = {**operation, **{name: to_core(value, spellings) for name, value in options.items()}}
         return encode_passing(fields, passed)

@@ -9,7 +9,8 @@ import itertools
 import json
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ._values import simplify
+from ._native import plain
+from ._values import Document, Encoded, Image, simplify
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Iterator
@@ -50,8 +51,8 @@ class Call(Protocol):
     @property
     def is_cancelled(self) -> bool: ...
     def wait_cancelled(self, timeout: float | None) -> bool: ...
-    def send(self, json: str) -> bool: ...
-    def relay(self, values: Any, encode: Callable[[Any], str]) -> Any | Awaitable[Any]: ...
+    def send(self, value: Encoded) -> bool: ...
+    def relay(self, values: Any, encode: Callable[[Any], Encoded]) -> Any | Awaitable[Any]: ...
 
 
 class Callback:
@@ -73,7 +74,7 @@ class Callback:
         """Gives the function's value, or an awaitable of it."""
         return self.function(argument)
 
-    def encode(self, value: object, call: Call | None) -> str:
+    def encode(self, value: object, call: Call | None) -> Encoded:
         return "null"
 
     def failed(self, error: BaseException, message: str, call: Call) -> None:
@@ -81,16 +82,18 @@ class Callback:
         call.origin.raised = (message, error)
 
 
-def encode_passing(value: object, passed: list[Callback]) -> str:
-    """JSON with its number in place of each `Callback`, which is added to `passed`."""
+def encode_passing(value: object, passed: list[Callback]) -> Encoded:
+    """With its number in place of each `Callback`, which is added to `passed`."""
 
-    def number_or_simplify(value: object) -> Any:
-        if not isinstance(value, Callback):
-            return simplify(value)
-        passed.append(value)
-        return value.number
+    def replace(value: object) -> Any:
+        if isinstance(value, Callback):
+            passed.append(value)
+            return value.number
+        return simplify(value) if isinstance(value, Image | Document) else None
 
-    return json.dumps(value, default=number_or_simplify, allow_nan=False)
+    return plain(value, replace) or json.dumps(
+        value, default=lambda value: replace(value) or simplify(value), allow_nan=False
+    )
 
 
 def keep(passed: list[Callback], origin: Origin, table: dict[int, Callback]) -> None:

@@ -11,7 +11,7 @@ from ._callbacks import Handler
 from ._channel import ROOT, Channel
 from ._functions import Call, Callback, encode_passing, keep
 from ._spelling import camel_keys, to_core
-from ._values import encode
+from ._values import Encoded, encode
 
 if TYPE_CHECKING:
     from .types import KnownModel, ModelDelta, ModelRequest, Prices, ScriptedReply
@@ -70,7 +70,7 @@ class _Supplier(Callback):
     def call(self, argument: Any, call: Call) -> Any:
         return self.function()
 
-    def encode(self, value: object, call: Call | None) -> str:
+    def encode(self, value: object, call: Call | None) -> Encoded:
         return encode(value)
 
 
@@ -83,14 +83,14 @@ class RequestHandler(Handler):
         super().__init__(function, may_block=True)
         self.table = table
 
-    def encode(self, value: object, call: Call | None) -> str:
+    def encode(self, value: object, call: Call | None) -> Encoded:
         if not (call and isinstance(value, Mapping) and value.get("model")):
             return super().encode(value, call)
         passed: list[Callback] = []
-        json = encode_passing(camel_keys({**value, "model": to_core(describe_model(value["model"]), {})}), passed)
+        answer = encode_passing(camel_keys({**value, "model": to_core(describe_model(value["model"]), {})}), passed)
         keep(passed, call.origin, self.table)
         call.origin.model = value["model"]
-        return json
+        return answer
 
 
 def _relay(deltas: Any, call: Call) -> Any:

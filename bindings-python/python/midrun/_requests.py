@@ -16,7 +16,7 @@ from ._functions import InvalidArguments
 from ._loops import running_loop, when_done
 from ._native import FULL, OVER
 from ._threads import run_on_thread
-from ._values import encode, failure_message
+from ._values import Encoded, encode, failure_message
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
@@ -105,9 +105,9 @@ class Request:
             self.bridge.refuse(self.number, encode(message))
         self._reply(False, encode(message))
 
-    def _reply(self, succeeded: bool, json: str) -> None:
+    def _reply(self, succeeded: bool, value: Encoded) -> None:
         running.pop(self.number, None)
-        self.bridge.reply(self.number, succeeded, json)
+        self.bridge.reply(self.number, succeeded, value)
         self.wake()
 
     @property
@@ -148,15 +148,15 @@ class Request:
                     self._waiters.remove(waiter)
                 return self.is_cancelled
 
-    def send(self, json: str) -> bool:
+    def send(self, value: Encoded) -> bool:
         """False once the request is over. A function that has a thread to itself waits for slow listeners here."""
         seen = self._news
-        sent = self.bridge.send(self.number, json)
+        sent = self.bridge.send(self.number, value)
         if sent == FULL and self.callback.on_thread and running_loop() is None:
             self._news_after(seen).result()
         return sent != OVER
 
-    def relay(self, values: Any, encode: Callable[[Any], str]) -> Any:
+    def relay(self, values: Any, encode: Callable[[Any], Encoded]) -> Any:
         """Sends each of the values, no faster than they are read, and then closes their source.
 
         Gives what a generator returned or else its last value, or an awaitable of that. If it was cut off, `None`.
@@ -175,7 +175,7 @@ class Request:
                 if not self.send(encode(last)):
                     return None
 
-    async def _relay_async(self, values: Any, encode: Callable[[Any], str]) -> Any:
+    async def _relay_async(self, values: Any, encode: Callable[[Any], Encoded]) -> Any:
         last, count = None, 0
         async with contextlib.aclosing(values) if hasattr(values, "aclose") else contextlib.nullcontext():
             async for last in values:

@@ -16,7 +16,7 @@ from ._native import ToolDefinition
 from ._signatures import Signature, signature_of
 from ._spelling import respell
 from ._tools import Tool, ToolContext, ToolSettings
-from ._values import encode, encode_result
+from ._values import Encoded, encode, pass_result
 
 Json = dict[str, Any]
 
@@ -103,11 +103,11 @@ class _ToolCallback(Callback):
         result = self.function(*[values.pop(name) for name in signature.positional], **values)
         # A function that merely returns a generator, such as of rows, means it as data.
         if isinstance(result, AsyncGenerator) or (signature.yields and isinstance(result, Generator)):
-            return call.relay(result, encode_result)
+            return call.relay(result, pass_result)
         return result
 
-    def encode(self, value: object, call: Call | None) -> str:
-        return encode(value) if call and "prepare" in call.item else encode_result(value)
+    def encode(self, value: object, call: Call | None) -> Encoded:
+        return encode(value) if call and "prepare" in call.item else pass_result(value)
 
     def failed(self, error: BaseException, message: str, call: Call) -> None:
         logging.getLogger("midrun").debug("the tool %s raised", self.signature.name, exc_info=error)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, overload
 
-from ._values import encode_result
+from ._values import pass_result
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable
@@ -115,4 +115,4 @@ class ToolContext:
 
         While a listener is far behind, a plain tool waits here. An async tool that wants the same yields its progress.
         """
-        self._call.send(encode_result(partial_result))
+        self._call.send(pass_result(partial_result))

@@ -9,6 +9,11 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ._native import Plain, plain
+
+# What the core takes: data as it is, or JSON text.
+Encoded = Plain | str
+
 
 class Image:
     """An image for a message, or in a tool's result. `data` is the bytes of a PNG, JPEG, GIF or WebP file."""
@@ -73,19 +78,19 @@ def to_plain(value: object) -> Any:
     """Anything that pydantic can write, as dicts, lists and scalars. NaN and the infinities stay what they are."""
     from pydantic_core import SchemaSerializer, core_schema, to_json, to_jsonable_python
 
-    plain = to_jsonable_python(value)
-    if b"null" not in to_json(plain):
-        return plain
-    return _restore_floats(plain, SchemaSerializer(core_schema.any_schema()).to_python(value, by_alias=True))
+    data = to_jsonable_python(value)
+    if b"null" not in to_json(data):
+        return data
+    return _restore_floats(data, SchemaSerializer(core_schema.any_schema()).to_python(value, by_alias=True))
 
 
-def _restore_floats(plain: Any, exact: Any) -> Any:
+def _restore_floats(data: Any, exact: Any) -> Any:
     """A pydantic model writes null for a float that JSON lacks."""
-    if isinstance(plain, dict) and isinstance(exact, dict) and len(plain) == len(exact):
-        return dict(zip(plain, map(_restore_floats, plain.values(), exact.values()), strict=True))
-    if isinstance(plain, list) and isinstance(exact, list | tuple) and len(plain) == len(exact):
-        return list(map(_restore_floats, plain, exact))
-    return exact if plain is None and isinstance(exact, float) and not math.isfinite(exact) else plain
+    if isinstance(data, dict) and isinstance(exact, dict) and len(data) == len(exact):
+        return dict(zip(data, map(_restore_floats, data.values(), exact.values()), strict=True))
+    if isinstance(data, list) and isinstance(exact, list | tuple) and len(data) == len(exact):
+        return list(map(_restore_floats, data, exact))
+    return exact if data is None and isinstance(exact, float) and not math.isfinite(exact) else data
 
 
 # Its output is ASCII, so a lone surrogate reaches the core as an escape, which the core replaces.
@@ -104,6 +109,11 @@ def encode_result(result: object) -> str:
     except (TypeError, ValueError):
         # The model can read NaN, or a date as a key, though JSON has neither.
         return encode(_as_text(result))
+
+
+def pass_result(result: object) -> Encoded:
+    """As `encode_result`, for the core alone."""
+    return plain(result) or encode_result(result)
 
 
 def _as_block(value: object) -> object:

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use scoped_tls_hkt::scoped_thread_local;
 use serde_json::Value;
 
-use super::item::{Item, Notification, Queued};
+use super::item::{Notification, Queued};
 use super::link::HostLink;
 use super::requests::Purpose;
 use super::{Caller, origin};
@@ -104,7 +104,6 @@ impl Callback for Preparation {
 impl Drop for HostFunction {
     fn drop(&mut self) {
         self.link.take_subscription(self.callback);
-        // This may happen under a lock, and can wait for the next wake.
-        self.link.post(Item::Release { callback: self.callback });
+        self.link.release(self.callback);
     }
 }

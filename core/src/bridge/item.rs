@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::supervisor::SupervisorEvent;
 use crate::telemetry::SpanStep;
-use crate::vocabulary::{AssistantMessageEvent, Error, Event};
+use crate::vocabulary::{AssistantMessageEvent, Error, Event, Outcome, json};
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -61,17 +61,40 @@ pub enum Item {
     /// The end of a wait. With an error, `value` is null.
     Done {
         ticket: u64,
-        value: Value,
+        value: Payload,
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<Error>,
     },
     Readable {
         target: u64,
     },
-    /// The core will not name this function or origin again. A call of it that was left behind may still be running.
+    /// The core will not name these functions or origins again. A call that was left behind may still be running.
     Release {
-        callback: u64,
+        callbacks: Vec<u64>,
     },
+}
+
+/// What a wait gives. An outcome shares its messages with the session, where its JSON would copy them.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Payload {
+    Data(Value),
+    Outcome(Box<Outcome>),
+}
+
+impl Default for Payload {
+    fn default() -> Self {
+        Self::Data(Value::Null)
+    }
+}
+
+impl From<Payload> for Value {
+    fn from(payload: Payload) -> Self {
+        match payload {
+            Payload::Data(data) => data,
+            Payload::Outcome(outcome) => json::to_value(outcome),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -88,6 +111,7 @@ pub(super) enum Queued {
         origin: Option<u64>,
     },
     Item(Box<Item>),
+    Release(u64),
     /// Only there to cause a wake, after which the host asks again whether the bridge is busy.
     Nudge,
 }
@@ -117,6 +141,10 @@ pub(super) fn gather(batch: Vec<Queued>) -> Vec<Item> {
         match queued {
             Queued::Nudge => {}
             Queued::Item(item) => items.push(*item),
+            Queued::Release(callback) => match items.last_mut() {
+                Some(Item::Release { callbacks }) => callbacks.push(callback),
+                _ => items.push(Item::Release { callbacks: vec![callback] }),
+            },
             Queued::Event { listener, event, origin } => {
                 audience.clear();
                 audience.push(listener);

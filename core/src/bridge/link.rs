@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::item::{Item, Queued};
-use super::requests::Requests;
+use super::item::{Item, Payload, Queued};
+use super::open_requests::OpenRequests;
 use crate::outbox::{AnyOutbox, Outbox};
 use crate::runtime;
 use crate::session::{Canceller, Subscription};
@@ -20,7 +20,7 @@ const ITEM_BYTES: usize = 100;
 
 pub(super) struct HostLink {
     pub outbox: Arc<Outbox<Queued>>,
-    pub requests: Requests,
+    pub requests: OpenRequests,
     open: Mutex<Open>,
 }
 
@@ -44,13 +44,23 @@ pub(super) fn next_number() -> u64 {
     NUMBERS.fetch_add(1, Ordering::Relaxed)
 }
 
+fn done(ticket: u64, result: Result<Payload>) -> Queued {
+    let (value, error) = result.map_or_else(|error| (Payload::default(), Some(error)), |value| (value, None));
+    Queued::Item(Box::new(Item::Done { ticket, value, error }))
+}
+
 impl HostLink {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { outbox: Outbox::paced(wake), requests: Requests::new(), open: Mutex::default() })
+        Arc::new(Self { outbox: Outbox::paced(wake), requests: OpenRequests::new(), open: Mutex::default() })
     }
 
     pub fn post(&self, item: Item) {
         self.outbox.push(Queued::Item(Box::new(item)), ITEM_BYTES);
+    }
+
+    /// The core will not name this function or origin again. It may be called under a lock, and wakes nobody.
+    pub fn release(&self, callback: u64) {
+        self.outbox.push(Queued::Release(callback), ITEM_BYTES);
     }
 
     /// Posts an item, and wakes the host for it. Call it with no lock held.
@@ -66,23 +76,26 @@ impl HostLink {
     }
 
     /// Gives a ticket, and sends its `done` item when `result` is there.
-    pub fn wait(self: &Arc<Self>, result: BoxFuture<'static, Result<Value>>, prompt: Option<Canceller>) -> u64 {
+    pub fn wait(self: &Arc<Self>, mut result: BoxFuture<'static, Result<Payload>>, prompt: Option<Canceller>) -> u64 {
+        if let Some(result) = prompt.is_none().then(|| (&mut result).now_or_never()).flatten() {
+            let ticket = next_number();
+            self.outbox.push(done(ticket, result), ITEM_BYTES);
+            return ticket;
+        }
         let stop = CancellationToken::new();
         let wait = prompt.map_or_else(|| Wait::Stop(stop.clone()), Wait::Prompt);
         self.hold(wait, move |ticket| async move {
-            let cancelled = || Err(Error::new(ErrorCode::Aborted, "the wait was cancelled"));
             let result = tokio::select! {
                 biased;
-                () = stop.cancelled() => cancelled(),
+                () = stop.cancelled() => Err(Error::new(ErrorCode::Aborted, "the wait was cancelled")),
                 result = result => result,
             };
-            let (value, error) = result.map_or_else(|error| (Value::Null, Some(error)), |value| (value, None));
-            Queued::Item(Box::new(Item::Done { ticket, value, error }))
+            done(ticket, result)
         })
     }
 
     pub fn wake_after(self: &Arc<Self>, end: BoxFuture<'static, ()>) {
-        self.hold(Wait::Stop(CancellationToken::new()), |_| futures_util::FutureExt::map(end, |()| Queued::Nudge));
+        self.hold(Wait::Stop(CancellationToken::new()), |_| end.map(|()| Queued::Nudge));
     }
 
     /// Keeps the bridge busy until the item is in the outbox.
@@ -118,6 +131,10 @@ impl HostLink {
 
     pub fn has_waits(&self) -> bool {
         !self.open.lock().waits.is_empty()
+    }
+
+    pub fn awaits_outcome(&self) -> bool {
+        self.open.lock().waits.values().any(|wait| matches!(wait, Wait::Prompt(_)))
     }
 
     pub fn keep_subscription(&self, callback: u64, subscription: Subscription) {

@@ -19,7 +19,7 @@
 //!     done      resolve the wait that has this ticket
 //!     readable  that event stream has more to `read`
 //!     span      take that step of a span; a request that names the span runs within it
-//!     release   forget the function or the origin
+//!     release   forget those functions and origins
 //! busy = bridge.finish()
 //! ```
 //!
@@ -31,11 +31,14 @@ mod item;
 mod link;
 mod models;
 mod objects;
+mod open_requests;
 mod operations;
 mod options;
 mod origin;
 mod requests;
+mod sink;
 mod spans;
+mod texts;
 mod tools;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -46,11 +49,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::host_model::{ModelDelta, ModelStop};
-pub use self::item::{Item, Notification};
+pub use self::item::{Item, Notification, Payload};
 use self::link::HostLink;
 use self::objects::Objects;
 pub use self::operations::{Call, OnAgent, OnEvents, OnRoot, OnScript, OnSession, OnStore, OnSupervisor};
 pub use self::requests::Sent;
+pub use self::sink::{Sink, pour};
+pub use self::texts::{LONG_TEXT_BYTES, LongTexts};
 pub use self::tools::{HostOutput, HostTool, ToolDefinition};
 use crate::callback;
 pub use crate::callback::Answer;
@@ -120,14 +125,9 @@ impl Bridge {
         result
     }
 
-    /// [`Self::call`] in JSON. It gives `{"value", "ticket"?, "busy"}` or `{"error": {"code", "message"}, "busy"}`.
-    pub fn call_json(&self, target: u64, operation: &[u8], caller: &Caller) -> String {
-        to_json(&self.call_enveloped(target, operation, caller))
-    }
-
-    /// [`Self::call_json`], for a host that writes the answer's JSON its own way.
-    pub fn call_enveloped(&self, target: u64, operation: &[u8], caller: &Caller) -> impl Serialize + use<> {
-        let parsed = parse_operation(operation).map_err(|why| Error::new(ErrorCode::InvalidInput, why));
+    /// [`Self::call`] as data: `{"value", "ticket"?, "busy"}` or `{"error": {"code", "message"}, "busy"}`.
+    pub fn call_enveloped(&self, target: u64, operation: Answer, caller: &Caller) -> impl Serialize + Send + use<> {
+        let parsed = operation.map_err(|why| Error::new(ErrorCode::InvalidInput, why));
         let result = parsed.and_then(|operation| self.call(target, operation, caller));
         let (called, error) = result.map_or_else(|error| (None, Some(error)), |called| (Some(called), None));
         Envelope { called, error, busy: self.is_busy() }
@@ -137,9 +137,9 @@ impl Bridge {
         item::gather(self.link.outbox.take())
     }
 
-    /// [`Self::take`] as a JSON array.
-    pub fn take_json(&self) -> String {
-        to_json(&self.take())
+    /// Whether a prompt's outcome is still to be put in the outbox.
+    pub fn awaits_outcome(&self) -> bool {
+        self.link.awaits_outcome()
     }
 
     /// Says that the batch has been handled. If more is due, `wake` is called again. Returns `busy`.
@@ -224,11 +224,8 @@ pub fn parse_options(json: &[u8]) -> Answer {
     json::parse_nested(json, json::MAX_NESTING + 1).map_err(|fault| format!("invalid JSON: {fault}"))
 }
 
-fn parse_operation(json: &[u8]) -> Answer {
+/// Reads an operation.
+pub fn parse_operation(json: &[u8]) -> Answer {
     let operation = parse_options(json)?;
     crate::protocol::check_integers(&operation, json).map(|()| operation).map_err(|error| error.message)
-}
-
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("our types have only string keys")
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::item::Item;
 use super::link::HostLink;
 use crate::vocabulary::Origin;
 
@@ -28,7 +27,6 @@ pub(super) fn number_of(origin: Option<&Origin>, link: &HostLink) -> Option<u64>
 
 impl Drop for HostOrigin {
     fn drop(&mut self) {
-        // This may happen under a lock, and can wait for the next wake.
-        self.link.post(Item::Release { callback: self.number });
+        self.link.release(self.number);
     }
 }

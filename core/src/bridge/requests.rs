@@ -1,15 +1,14 @@
 //! The calls of a host's functions that the core is waiting for.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::item::Item;
 use super::link::{HostLink, next_number};
+use super::open_requests::{Backlog, Request};
 use super::origin;
 use crate::callback::{ABORTED, Answer, Context, Scope};
 use crate::outbox::AnyOutbox;
@@ -42,50 +41,6 @@ pub(super) enum Purpose {
     Stream(Arc<dyn AnyOutbox>),
 }
 
-/// `None` once the host has gone.
-pub(super) struct Requests(Mutex<Option<HashMap<u64, Request>>>);
-
-struct Request {
-    context: Context,
-    answer: oneshot::Sender<Answer>,
-    deltas: Option<Arc<dyn AnyOutbox>>,
-    /// There from a `Full` until its `writable` item.
-    backlog: Option<Backlog>,
-    begun: bool,
-    told_to_cancel: bool,
-}
-
-#[derive(Default)]
-struct Backlog {
-    bytes: usize,
-    latest: Option<Value>,
-}
-
-impl Requests {
-    pub fn new() -> Self {
-        Self(Mutex::new(Some(HashMap::new())))
-    }
-
-    /// Fails every request, now and later.
-    pub fn close(&self) {
-        let open = self.0.lock().take();
-        drop(open);
-    }
-
-    fn get(&self, request: u64) -> Option<MappedMutexGuard<'_, Request>> {
-        MutexGuard::try_map(self.0.lock(), |open| open.as_mut()?.get_mut(&request)).ok()
-    }
-
-    /// A request whose answer is still wanted.
-    fn wanted(&self, request: u64) -> Option<MappedMutexGuard<'_, Request>> {
-        self.get(request).filter(|entry| !entry.context.is_cancelled())
-    }
-
-    fn remove(&self, request: u64) -> Option<Request> {
-        self.0.lock().as_mut()?.remove(&request)
-    }
-}
-
 /// Withdraws a request that the core has stopped waiting for.
 struct Withdrawal(Arc<HostLink>, u64);
 
@@ -112,11 +67,7 @@ impl HostLink {
         let deltas = if let Purpose::Stream(backlog) = purpose { Some(backlog) } else { None };
         let entry =
             Request { context: context.clone(), answer, deltas, backlog: None, begun: false, told_to_cancel: false };
-        if let Some(open) = &mut *self.requests.0.lock() {
-            open.insert(request, entry);
-        } else {
-            drop(entry.answer);
-        }
+        self.requests.add(request, entry);
         let session_id = context.session_id().map(Into::into);
         let metadata = context.metadata().filter(|metadata| !metadata.is_empty()).cloned().map(Value::Object);
         let span = telemetry::hosted_span(context.origin());
@@ -224,11 +175,7 @@ impl HostLink {
 
     pub fn reply(&self, request: u64, answer: Answer) {
         self.end_backlog(request);
-        let mut open = self.requests.0.lock();
-        let Some(entry) = open.as_mut().and_then(|open| open.remove(&request)) else { return };
-        // Under the lock, so that a cancellation which finds the request gone finds its answer there.
-        let _ = entry.answer.send(entry.context.stamp(answer));
-        drop(open);
+        self.requests.answer(request, answer);
     }
 
     pub fn refuse(&self, request: u64, why: String) {

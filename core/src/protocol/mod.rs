@@ -15,4 +15,4 @@ pub use self::operation::{Operation, OutputRequest, UserInput};
 pub use self::reply::Reply;
 pub(crate) use self::response::respond;
 pub use self::response::{Response, ResponseType};
-pub(crate) use self::tagging::read as read_tagged;
+pub(crate) use self::tagging::{is_variant, read as read_tagged};

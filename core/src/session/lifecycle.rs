@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::hooks::Hook;
-use super::{Backpressure, Done, Journal, Session};
+use super::{Backpressure, Done, Journal, Session, State};
 use crate::callback::{Callback, Context};
 use crate::machine::{AbortSignal, Machine};
 use crate::runtime;
@@ -29,15 +29,40 @@ pub struct Closed {
     pub unfinished_handlers: usize,
 }
 
+impl State {
+    /// Whether closing needs no run, handler, store, server or child to end.
+    fn has_nothing_to_end(&self) -> bool {
+        let mut handlers =
+            [Hook::SessionStart, Hook::SessionShutdown].into_iter().flat_map(|hook| self.handlers.entries(hook));
+        !self.machine.is_busy()
+            && handlers.next().is_none()
+            && self.journal.store.is_none()
+            && self.toolbox.sources.is_empty()
+            && self.family.supervision.is_none()
+    }
+}
+
 impl Session {
     /// Aborts with `keep`, gives the `session_shutdown` handlers 3 s in all, and releases everything. Twice is fine.
     pub fn close(&self) -> Done<Closed> {
-        let closing = self.step(|state| {
+        let (closing, is_quick) = self.step(|state| {
             state.machine.close();
-            let start = || runtime::spawn(self.clone().shut_down()).map(Result::unwrap_or_default).boxed().shared();
-            state.closing.get_or_insert_with(start).clone()
+            let is_quick = state.closing.is_none() && state.has_nothing_to_end();
+            let start = || match self.clone().shut_down() {
+                closing if is_quick => closing.boxed().shared(),
+                closing => runtime::spawn(closing).map(Result::unwrap_or_default).boxed().shared(),
+            };
+            (state.closing.get_or_insert_with(start).clone(), is_quick)
         });
+        // Waking another thread would cost more than the closing does.
+        if is_quick && closing.clone().now_or_never().is_none() {
+            runtime::spawn(closing.clone());
+        }
         if self.is_waiting_for_caller() { Done::now(Closed::default()) } else { Done::new(closing) }
+    }
+
+    pub(crate) fn is_closing(&self) -> bool {
+        self.read(|state| state.closing.is_some())
     }
 
     /// Stops the run and begins an empty conversation, in a new file beside the old one if there was a file.

@@ -18,14 +18,12 @@ pub(crate) struct ToolSet {
 
 impl ToolSet {
     pub fn with(&self, added: &[Tool]) -> Result<Arc<Self>> {
-        let mut set = Self { tools: self.tools.clone(), specs: OnceCell::new() };
-        for tool in added {
-            if set.get(&tool.spec.name).is_some() {
-                return Err(Error::new(ErrorCode::InvalidOptions, format!("two tools are named {:?}", tool.spec.name)));
-            }
-            set.tools.push(tool.clone());
+        let tools = [&self.tools, added].concat();
+        let mut names = HashSet::with_capacity(tools.len());
+        if let Some(twice) = tools.iter().find(|tool| !names.insert(&tool.spec.name)) {
+            return Err(Error::new(ErrorCode::InvalidOptions, format!("two tools are named {:?}", twice.spec.name)));
         }
-        Ok(Arc::new(set))
+        Ok(Arc::new(Self { tools, specs: OnceCell::new() }))
     }
 
     /// For tools whose names the program did not choose: one whose name is taken gets `_2`, `_3` and so on.

@@ -230,9 +230,11 @@ impl ToolOutput {
 
     /// Reads whatever a tool returned: text, content blocks, a whole output, or data to show the model as JSON.
     pub fn from_value(value: Value) -> Self {
+        if let Value::String(text) = value {
+            return Self::text(text);
+        }
         let blocks = match &value {
             Value::Null => return Self::default(),
-            Value::String(text) => return Self::text(text),
             Value::Object(fields) if fields.get("terminate").is_some_and(Value::is_boolean) => Self::ending(fields),
             Value::Object(fields) if fields.contains_key("content") => Self::deserialize(&value).ok(),
             Value::Array(items) if !items.is_empty() => Self::from_blocks(items),

@@ -69,6 +69,10 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Blocks<T> {
         Ok(vec![self.0(text.into())])
     }
 
+    fn visit_string<E: Error>(self, text: String) -> Result<Vec<T>, E> {
+        Ok(vec![self.0(text)])
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Vec<T>, A::Error> {
         // Most messages have one block, and a long transcript cannot afford room for four in each.
         let mut blocks = Vec::with_capacity(1);

@@ -6,15 +6,15 @@ use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::bridge::functions::{HostFunction, caller_origin};
 use crate::bridge::models::RequestHandler;
 use crate::bridge::objects::Object;
 use crate::bridge::{Bridge, HostOutput, HostTool};
-use crate::protocol::{Operation, Reply, UserInput, read_tagged};
+use crate::protocol::{Operation, Reply, UserInput};
 use crate::session::{Hook, PromptOptions, Session};
-use crate::vocabulary::{ErrorCode, Input, Result};
+use crate::vocabulary::{Input, Result, json};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -67,14 +67,6 @@ pub enum OnSession {
     },
 }
 
-impl OnSession {
-    /// The name alone decides, so that a large message is not copied to be tried twice.
-    pub(super) fn covers(record: &Value) -> bool {
-        let by_name = read_tagged::<Self>(json!({"type": record["type"]}));
-        !by_name.is_err_and(|error| error.code == ErrorCode::UnknownCommand)
-    }
-}
-
 impl Bridge {
     pub(super) fn execute(&self, session: &Session, operation: Operation) -> Result<Reply> {
         operation.execute(&session.with_origin(caller_origin()))
@@ -91,7 +83,11 @@ impl Bridge {
                 let options = PromptOptions { streaming_behavior: input.when_busy()?, output };
                 Reply::run(session.prompt_with(Input { origin: caller_origin(), ..input.into_input() }, options))?
             }
-            OnSession::Close {} => Reply::after(session.close().map(Ok))?,
+            OnSession::Close {} if session.is_closing() || session.is_waiting_for_caller() => {
+                Reply::after(session.close().map(Ok))?
+            }
+            // A wait even if it takes no time, so that its end comes after the events that are still on their way.
+            OnSession::Close {} => Reply::Later(session.close().map(json::to_value).map(Ok).boxed()),
             OnSession::Request { command } => {
                 Reply::after(session.with_origin(caller_origin()).request(command).map(Ok))?
             }

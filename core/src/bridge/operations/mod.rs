@@ -6,6 +6,7 @@ mod hosted;
 mod root;
 mod stores;
 
+use futures_util::{FutureExt, TryFutureExt};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,8 +18,8 @@ pub use self::root::OnRoot;
 pub use self::stores::OnStore;
 pub(super) use self::stores::scopes_in_stored_sessions;
 use super::objects::Object;
-use super::{Bridge, Called, ROOT};
-use crate::protocol::{Operation, Reply, read_tagged};
+use super::{Bridge, Called, Payload, ROOT};
+use crate::protocol::{Operation, Reply, is_variant, read_tagged};
 use crate::vocabulary::{Error, ErrorCode, Result};
 
 /// An operation on some target. A host in Rust passes the typed ones, and any other passes JSON.
@@ -84,19 +85,22 @@ impl Bridge {
 
     /// A run gives `{disposition}` and always a ticket, which ends with the outcome.
     fn called(&self, reply: Reply) -> Result<Called> {
-        let (value, canceller) = match reply {
+        let (value, wait, canceller) = match reply {
             Reply::Now(value) => return Ok(Called { value, ticket: None }),
-            Reply::Later(_) => (Value::Null, None),
-            Reply::Run(ref run) => (json!({"disposition": run.disposition()?}), Some(run.canceller())),
+            Reply::Later(data) => (Value::Null, data.map_ok(Payload::Data).boxed(), None),
+            Reply::Run(run) => {
+                let (value, canceller) = (json!({"disposition": run.disposition()?}), run.canceller());
+                (value, run.into_future().map_ok(|outcome| Payload::Outcome(outcome.into())).boxed(), Some(canceller))
+            }
         };
-        Ok(Called { value, ticket: Some(self.link.wait(reply.into_future(), canceller)) })
+        Ok(Called { value, ticket: Some(self.link.wait(wait, canceller)) })
     }
 }
 
 fn read(object: Option<&Object>, record: Value) -> Result<Call> {
     match object {
-        None => read_tagged(record).map(Call::Root),
-        Some(Object::Session(_) | Object::Child(_)) if OnSession::covers(&record) => {
+        None => OnRoot::read(record).map(Call::Root),
+        Some(Object::Session(_) | Object::Child(_)) if is_variant::<OnSession>(&record) => {
             read_tagged(record).map(Call::Session)
         }
         Some(Object::Session(_) | Object::Child(_)) => Operation::from_json(record).map(Call::Operation),

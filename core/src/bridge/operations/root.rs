@@ -8,7 +8,7 @@ use crate::bridge::Bridge;
 use crate::bridge::objects::Object;
 use crate::bridge::options::read;
 use crate::model::ScriptedModel;
-use crate::protocol::Reply;
+use crate::protocol::{Reply, read_tagged};
 use crate::session::Session;
 use crate::supervisor::Supervisor;
 use crate::vocabulary::{Error, ErrorCode, Result};
@@ -59,6 +59,18 @@ pub enum OnRoot {
     Uninstrument {},
     /// Lets each binding's tests see that a panic stays in the core.
     Panic {},
+}
+
+impl OnRoot {
+    /// Reading would build the options anew, history and all, so they go round it.
+    pub(super) fn read(mut record: Value) -> Result<Self> {
+        let given = (record["type"] == "open_session").then(|| record.get_mut("options").map(Value::take)).flatten();
+        let mut operation = read_tagged(record)?;
+        if let (Self::OpenSession { options, .. }, Some(given)) = (&mut operation, given) {
+            *options = given;
+        }
+        Ok(operation)
+    }
 }
 
 impl Bridge {

@@ -28,7 +28,7 @@ impl Dialect for Anthropic {
             json.raw(r#""tools":["#);
             for (index, tool) in request.tools.iter().enumerate() {
                 json.item(r#"{"name":"#).value(&tool.name).raw(r#","description":"#).value(&tool.description);
-                json.raw(r#","input_schema":"#).value(&context.repairs.schema(tool));
+                json.raw(r#","input_schema":"#).schema(tool, context.repairs.schema_form());
                 // The system prompt's mark covers the tools before it.
                 json.raw(if !has_system && index + 1 == request.tools.len() { mark } else { "" }).raw("}");
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::{ReplyParser, UNSIGNED, function_name};
-use crate::model::repair::schemas;
+use crate::model::repair::SchemaForm;
 use crate::model::wire::{Context, Dialect, Json, Visible, call_id, says_something};
 use crate::vocabulary::{AssistantContent, AssistantMessage, Message, ToolCall, ToolResultMessage};
 
@@ -21,12 +21,11 @@ impl Dialect for Gemini {
         json.raw("{");
         if !context.request.tools.is_empty() {
             json.raw(r#""tools":[{"functionDeclarations":["#);
+            let form = SchemaForm { constants_as_enums: true, ..context.repairs.schema_form() };
             for tool in context.request.tools.iter() {
-                let mut schema = context.repairs.schema(tool).into_owned();
-                schemas::constants_as_enums(&mut schema);
                 json.item(r#"{"name":"#).value(&function_name(&tool.name, context));
                 json.raw(r#","description":"#).value(&tool.description);
-                json.raw(r#","parametersJsonSchema":"#).value(&schema).raw("}");
+                json.raw(r#","parametersJsonSchema":"#).schema(tool, form).raw("}");
             }
             json.raw("]}],");
         }

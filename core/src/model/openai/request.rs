@@ -27,7 +27,7 @@ impl Dialect for OpenAi {
             for (index, tool) in tools.iter().enumerate() {
                 json.item(r#"{"type":"function","function":{"name":"#).value(&tool.name);
                 json.raw(r#","description":"#).value(&tool.description);
-                json.raw(r#","parameters":"#).value(&context.repairs.schema(tool)).raw("}");
+                json.raw(r#","parameters":"#).schema(tool, context.repairs.schema_form()).raw("}");
                 // The system prompt's mark covers the tools before it.
                 json.raw(mark.filter(|_| system.is_none() && index + 1 == tools.len()).unwrap_or_default()).raw("}");
             }

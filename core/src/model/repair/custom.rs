@@ -51,7 +51,7 @@ impl Route for Arc<dyn Model> {
         }
         if repairs.quirks.flat_schemas || repairs.quirks.complete_schemas {
             let plainer = |tool: &Arc<ToolSpec>| {
-                Arc::new(ToolSpec { parameters: repairs.schema(tool).into_owned(), ..ToolSpec::clone(tool) })
+                Arc::new(ToolSpec { parameters: repairs.schema_form().of(tool).into_owned(), ..ToolSpec::clone(tool) })
             };
             request.tools = request.tools.iter().map(plainer).collect();
         }

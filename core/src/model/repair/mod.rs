@@ -4,21 +4,18 @@ mod attachments;
 mod attempts;
 mod cause;
 mod custom;
-pub(super) mod schemas;
+mod schemas;
 mod steps;
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
-
-use serde_json::Value;
 
 pub(crate) use self::attempts::shrink_memo;
 pub(super) use attempts::{Replies, Route, ask};
 pub(super) use cause::{Cause, Refusal};
 pub(super) use custom::Repaired;
+pub(super) use schemas::SchemaForm;
 
-use super::ToolSpec;
 use super::quirks::Quirks;
 use crate::vocabulary::{AssistantContent, AssistantMessage, Content, Document, Message};
 
@@ -45,15 +42,8 @@ impl Repairs {
         is_left_out.then(|| note(block, "the provider refused the request with it"))
     }
 
-    pub fn schema<'t>(&self, tool: &'t ToolSpec) -> Cow<'t, Value> {
-        let mut schema = Cow::Borrowed(&tool.parameters);
-        if self.quirks.flat_schemas {
-            schemas::flatten(schema.to_mut());
-        }
-        if self.quirks.complete_schemas {
-            schemas::complete(schema.to_mut());
-        }
-        schema
+    pub fn schema_form(&self) -> SchemaForm {
+        SchemaForm { flat: self.quirks.flat_schemas, complete: self.quirks.complete_schemas, constants_as_enums: false }
     }
 
     pub fn is_stale(&self, signature: &str) -> bool {

@@ -1,6 +1,10 @@
 //! Rewrites a tool's schema into a form that a provider takes. Arguments are still checked against the original.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value, json};
+
+use crate::model::ToolSpec;
 
 const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Keywords whose value is a schema or a list of them, and those that map names to schemas.
@@ -22,8 +26,32 @@ const MAPS: [&str; 5] = ["properties", "patternProperties", "dependentSchemas", 
 /// Branches may refer to each other in a circle, or many times over.
 const MOST_BRANCHES: usize = 1000;
 
+/// The rewrites that one provider needs.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(in crate::model) struct SchemaForm {
+    pub flat: bool,
+    pub complete: bool,
+    pub constants_as_enums: bool,
+}
+
+impl SchemaForm {
+    pub fn of(self, tool: &ToolSpec) -> Cow<'_, Value> {
+        let mut schema = Cow::Borrowed(&tool.parameters);
+        if self.flat {
+            flatten(schema.to_mut());
+        }
+        if self.complete {
+            complete(schema.to_mut());
+        }
+        if self.constants_as_enums {
+            constants_as_enums(schema.to_mut());
+        }
+        schema
+    }
+}
+
 /// Says what was left to the reader: any item for an array, and no properties at the top.
-pub(in crate::model) fn complete(schema: &mut Value) {
+fn complete(schema: &mut Value) {
     each_schema(schema, &|schema| {
         let kind = schema.get("type").unwrap_or(&Value::Null);
         if kind == "array" || kind.as_array().is_some_and(|kinds| kinds.iter().any(|kind| kind == "array")) {
@@ -39,7 +67,7 @@ pub(in crate::model) fn complete(schema: &mut Value) {
 }
 
 /// Gemini ignores `const`.
-pub(in crate::model) fn constants_as_enums(schema: &mut Value) {
+fn constants_as_enums(schema: &mut Value) {
     each_schema(schema, &|schema| {
         if let Some(constant) = schema.shift_remove("const") {
             schema.insert("enum".into(), json!([constant]));
@@ -48,7 +76,7 @@ pub(in crate::model) fn constants_as_enums(schema: &mut Value) {
 }
 
 /// Makes the top a plain object that has the properties of all its branches.
-pub(in crate::model) fn flatten(schema: &mut Value) {
+fn flatten(schema: &mut Value) {
     let (mut forms, mut required) = (Map::new(), Vec::new());
     // Each with whether every valid value fits it.
     let mut branches = vec![(&*schema, true)];

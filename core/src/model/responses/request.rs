@@ -28,7 +28,7 @@ impl Dialect for Responses {
                 json.item(r#"{"type":"function","name":"#).value(&tool.name);
                 json.raw(r#","description":"#).value(&tool.description);
                 // Left to itself, the API makes optional parameters required.
-                json.raw(r#","parameters":"#).value(&context.repairs.schema(tool)).raw(r#","strict":false}"#);
+                json.raw(r#","parameters":"#).schema(tool, context.repairs.schema_form()).raw(r#","strict":false}"#);
             }
             json.raw("],");
         }

@@ -6,8 +6,9 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::schema_texts::schema_text;
 use super::{Context, Dialect, arrange};
-use crate::model::repair::Repairs;
+use crate::model::repair::{Repairs, SchemaForm};
 use crate::model::target::Target;
 use crate::model::{Request, ToolSpec};
 use crate::runtime;
@@ -25,6 +26,10 @@ impl Json {
     pub fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
         serde_json::to_writer(&mut self.0, value).expect("our types have only string keys");
         self
+    }
+
+    pub fn schema(&mut self, tool: &Arc<ToolSpec>, form: SchemaForm) -> &mut Self {
+        self.raw(&schema_text(tool, form))
     }
 
     /// Starts the next item of a list.

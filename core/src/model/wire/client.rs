@@ -70,6 +70,7 @@ fn client_among(clients: &Clients, url: &Url, redirects: fn() -> redirect::Polic
         .tls_backend_preconfigured(tls.clone())
         .redirect(redirects())
         .referer(false)
+        .retry(reqwest::retry::never())
         .connect_timeout(CONNECT_TIMEOUT);
     let builder = if local { builder.no_proxy() } else { builder };
     let client =

@@ -10,6 +10,7 @@ mod exchange;
 mod first;
 mod names;
 mod reading;
+mod schema_texts;
 mod sse;
 
 use std::collections::VecDeque;

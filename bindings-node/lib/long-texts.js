@@ -1,0 +1,68 @@
+// Long texts cross the bridge beside the JSON, which would take many times longer to escape and parse them.
+
+/** @import { Json, Parcel } from "../types/native.js" */
+const { isPlain } = require("./json.js");
+
+const LONG_TEXT = 1024;
+/** Deeper texts stay in the JSON, and so does a value that contains itself. */
+const MAX_DEPTH = 8;
+/** The first code units of what stands for a text that the table keeps, and for one that comes only once. */
+const [KEPT, PASSING] = [0xdc00, 0xdc01];
+
+/**
+ * The value without its long texts. `aside` gets the JSON Pointer of each, and then the text.
+ * @param {any} value It is copied where it changes.
+ * @param {string[]} aside
+ * @param {(string | number)[]} path
+ * @returns {any}
+ */
+function withoutLongTexts(value, aside, path = []) {
+  if (typeof value === "string" && value.length >= LONG_TEXT) {
+    aside.push(path.map((step) => `/${String(step).replaceAll("~", "~0").replaceAll("/", "~1")}`).join(""), value);
+    return "";
+  }
+  const isList = Array.isArray(value);
+  if (path.length === MAX_DEPTH || !(isList || isPlain(value)) || "toJSON" in value) return value;
+  /** @type {any} */
+  let copy;
+  for (const key of isList ? value.keys() : Object.keys(value)) {
+    const [field, before] = [/** @type {any} */ (value)[key], aside.length];
+    path.push(key);
+    const short = withoutLongTexts(field, aside, path);
+    path.pop();
+    if (aside.length === before) continue;
+    copy ??= isList ? [...value] : { ...value };
+    copy[key] = short;
+  }
+  return copy ?? value;
+}
+
+/** The long texts that the core has handed to one bridge. */
+class LongTexts {
+  /** @type {Record<number, string>} The addon adds to it. */
+  table = {};
+
+  /** @param {string} json */
+  unpack(json) {
+    /** @type {Parcel} */
+    const [value, hasTexts, forgets] = JSON.parse(json);
+    if (hasTexts) this.#restore(value);
+    if (forgets) this.table = {};
+    return value;
+  }
+
+  /** @param {Json} holder */
+  #restore(holder) {
+    for (const key of Array.isArray(holder) ? holder.keys() : Object.keys(holder)) {
+      const value = holder[key];
+      if (typeof value === "object" && value !== null) this.#restore(value);
+      const mark = typeof value === "string" && value.charCodeAt(0);
+      if (mark !== KEPT && mark !== PASSING) continue;
+      const number = Number(value.slice(1));
+      holder[key] = this.table[number];
+      if (mark === PASSING) delete this.table[number];
+    }
+  }
+}
+
+module.exports = { LongTexts, withoutLongTexts };
