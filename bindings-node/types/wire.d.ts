@@ -43,17 +43,21 @@ export type AgentRecord = {
 };
 
 /** Where an agent is in its life. */
-export type AgentStatus = "queued" | "running" | "completed" | "error" | "waiting" | "steered" | "aborted" | "stopped";
+export type AgentStatus = "queued" | "running" | "waiting" | "completed" | "steered" | "aborted" | "stopped" | "error";
 
 /** A kind of agent that can be spawned. */
 export type AgentType = {
   /** Tells a parent's model what this type is for. */
   description?: string | undefined;
+  /** By default, that of the supervisor's `session`. */
   systemPrompt?: string | null | undefined;
+  /** By default, the supervisor's. */
   model?: ModelSpec | null | undefined;
   /** Each agent of this type has its own connections to them. */
   mcpServers?: Record<string, McpServer> | undefined;
+  /** The turn after which it is told to wrap up, or 0 for no limit. By default, the supervisor's. */
   maxTurns?: number | null | undefined;
+  /** How many more turns it gets before it is stopped. By default, the supervisor's. */
   graceTurns?: number | null | undefined;
   /** The types that this one may spawn in turn. With none, it is not offered the `Agent` tool. */
   delegates?: string[] | undefined;
@@ -61,12 +65,17 @@ export type AgentType = {
 
 /** The sum over every request of the agent's life. */
 export type AgentUsage = {
+  /** Tokens of prompts, apart from the cached ones. */
   input: number;
+  /** Tokens of replies, thinking included. */
   output: number;
+  /** Tokens of prompts that were read from the provider's cache. */
   cacheRead: number;
+  /** Tokens of prompts that were written to the provider's cache. */
   cacheWrite: number;
   /** input + output + cacheWrite. Cache reads would count the same prefix again in each turn. */
   total: number;
+  /** US dollars. Zero unless the model has prices. */
   cost: number;
 };
 
@@ -76,12 +85,15 @@ export type Api = "openai-completions" | "anthropic-messages" | "openai-response
 /** One block of a reply. */
 export type AssistantContent = {
   type: "text";
+  /** One block's worth. A reply may have several. */
   text: string;
 } | {
   type: "thinking";
+  /** As much of it as the provider shows, which may be a summary or nothing. */
   thinking: string;
   /** Opaque data that the provider wants back with the block. */
   thinkingSignature?: string | null | undefined;
+  /** The provider encrypted the block, and the signature holds it. */
   redacted?: boolean | undefined;
 } | ToolCall & {
   type: "toolCall";
@@ -89,70 +101,100 @@ export type AssistantContent = {
 
 /** A model's reply. */
 export type AssistantMessage = {
+  /** Every message of a transcript has one. History that a program writes may leave it out. */
   id?: string | null | undefined;
+  /** Its thinking, text and calls, in the order that they came. A plain string is read as one block of text. */
   content: AssistantContent[];
+  /** The wire format that it came in, such as `anthropic-messages`. */
   api: string;
+  /** The preset, or the label of the endpoint. */
   provider: string;
+  /** The id of the model that was asked. */
   model: string;
+  /** The provider's own id for it, if it gave one. */
   responseId?: string | null | undefined;
   /** Identifies the prompt that the thinking signatures are bound to. */
   signatureScope?: string | null | undefined;
   /** Opaque data that the provider wants back with each text block, in their order. An empty one stands for none. */
   textSignatures?: string[] | undefined;
+  /** Of this one request. */
   usage: Usage;
+  /** A reply that failed or was aborted runs no calls, and stays out of later requests. */
   stopReason: StopReason;
+  /** Why the request failed. Absent for a reply that is whole. */
   errorMessage?: string | null | undefined;
   /** A steer that could not wait cut this reply short. The model is shown its text, ahead of that steer. */
   cutBySteer?: boolean | undefined;
+  /** When it began, in Unix milliseconds. */
   timestamp: number;
 };
 
 /** One step of a reply that is streaming. */
 export type AssistantMessageEvent = {
   type: "text_start";
+  /** The block's place in the reply's `content`. */
   contentIndex: number;
 } | {
   type: "text_delta";
+  /** The block's place in the reply's `content`. */
   contentIndex: number;
+  /** Only the new text. */
   delta: string;
 } | {
   type: "text_end";
+  /** The block's place in the reply's `content`. */
   contentIndex: number;
+  /** All of its text. */
   content: string;
 } | {
   type: "thinking_start";
+  /** The block's place in the reply's `content`. */
   contentIndex: number;
 } | {
   type: "thinking_delta";
+  /** The block's place in the reply's `content`. */
   contentIndex: number;
+  /** Only the new text. */
   delta: string;
 } | {
   type: "thinking_end";
+  /** The block's place in the reply's `content`. */
   contentIndex: number;
+  /** All of its text. */
   content: string;
 } | {
   type: "toolcall_start";
+  /** The block's place in the reply's `content`. */
   contentIndex: number;
+  /** The `toolCallId` of later events. */
   id: string;
+  /** The tool that it calls. */
   toolName: string;
 } | {
   type: "toolcall_delta";
+  /** The block's place in the reply's `content`. */
   contentIndex: number;
+  /** A piece of JSON text, which need not parse by itself. */
   delta: string;
 } | {
   type: "toolcall_end";
+  /** The block's place in the reply's `content`. */
   contentIndex: number;
+  /** The `toolCall` block, with its arguments parsed. */
   toolCall: AssistantContent;
 };
 
 /** Each field that is given applies to this request alone. */
 export type BeforeRequestAnswer = {
+  /** Replaces the whole of it. */
   systemPrompt?: string | null | undefined;
   /** Some of the event's tools. The others cannot be called in this turn. */
   tools?: string[] | null | undefined;
+  /** Whether the model may, must or must not call a tool. */
   toolChoice?: ToolChoice | null | undefined;
   /** `provider/id`, or the JSON of an endpoint. */
   model?: ModelSpec | null | undefined;
+  /** In place of the session's. */
   thinkingLevel?: ThinkingLevel | null | undefined;
 };
 
@@ -160,9 +202,11 @@ export type BeforeRequestAnswer = {
 export type BeforeRequestEvent = {
   /** 1 for the first request of a prompt. */
   turn: number;
+  /** Empty when there is none. */
   systemPrompt: string;
   /** The names of the tools. */
   tools: string[];
+  /** The model that is about to be asked. */
   model: ModelInfo;
   /** Of the whole session so far. */
   usage: TotalUsage;
@@ -170,6 +214,7 @@ export type BeforeRequestEvent = {
 
 /** A field that is given replaces what earlier handlers asked for. */
 export type BoundaryAnswer = {
+  /** Added to the transcript. To keep those of earlier handlers, begin with the event's `entries`. */
   entries?: BoundaryEntry[] | null | undefined;
   /** Asks for one more request. */
   continue?: boolean | null | undefined;
@@ -186,14 +231,19 @@ export type BoundaryEvent = {
   toolResults: Message[];
   /** What earlier handlers have asked for. */
   entries: BoundaryEntry[];
+  /** Whether an earlier handler has asked for one more request. */
   continue: boolean;
 };
 
 /** What happened on a branch that Pi left. */
 export type BranchSummaryMessage = {
+  /** Every message of a transcript has one. */
   id?: string | null | undefined;
+  /** What the model reads of that branch. */
   summary: string;
+  /** The entry of the session file from which the branch was left. */
   fromId: string | null;
+  /** Unix milliseconds. */
   timestamp: number;
 };
 
@@ -216,7 +266,9 @@ export type CallAnswer = {
 
 /** The messages that were handed back. */
 export type Cleared = {
+  /** The texts of the steers, in their order. */
   steering: string[];
+  /** The texts of the follow-ups, in their order. */
   followUp: string[];
   /** The image blocks of those messages, in the same order. Absent when there were none. */
   images?: Content[] | undefined;
@@ -237,13 +289,16 @@ export type Command = Operation;
 export type CommandInfo = {
   /** Without the slash. A skill's starts with `skill:`. */
   name: string;
+  /** For a menu. Absent for a command that was registered without one. */
   description?: string | null | undefined;
+  /** Whether it is a command, a template or a skill. */
   source: CommandSource;
+  /** Its file, if it has one. */
   sourceInfo: SourceInfo;
 };
 
 /** What stands behind a slash word. */
-export type CommandSource = "prompt" | "skill" | "extension";
+export type CommandSource = "extension" | "prompt" | "skill";
 
 /** When the older part of a conversation is replaced by a summary. */
 export type CompactionOptions = {
@@ -260,26 +315,36 @@ export type CompactionReason = "manual" | "threshold" | "overflow";
 
 /** What a compaction made. */
 export type CompactionResult = {
+  /** The text that now stands for the older messages. */
   summary: string;
+  /** The session file's entry for the first message that stays, or for the summary if none does. */
   firstKeptEntryId: string;
+  /** The size of the context before it. */
   tokensBefore: number;
+  /** The size of the summary and the messages that stay. */
   estimatedTokensAfter: number;
+  /** What the requests for the summary used. */
   usage: Usage;
 };
 
 /** Stands for the messages that a compaction removed. */
 export type CompactionSummaryMessage = {
+  /** Every message of a transcript has one. */
   id?: string | null | undefined;
+  /** What the model reads in place of those messages. */
   summary: string;
+  /** The size of the context before the compaction. */
   tokensBefore: number;
   /** What the conversation had used apart from the messages that follow this one. */
   usage?: Usage | null | undefined;
+  /** Unix milliseconds. */
   timestamp: number;
 };
 
 /** One block of a user's message or of a tool's result. */
 export type Content = {
   type: "text";
+  /** It may hold any character, NUL included. */
   text: string;
 } | Image & {
   type: "image";
@@ -289,6 +354,7 @@ export type Content = {
 
 /** What the model sees this time. The transcript stays as it is. */
 export type ContextAnswer = {
+  /** Without it, they stay as they are. Calls and results that it leaves unpaired are repaired. */
   messages?: Message[] | null | undefined;
 };
 
@@ -300,27 +366,41 @@ export type ContextEvent = {
 
 /** How much of the model's context window the conversation fills. */
 export type ContextUsage = {
+  /** The provider's last count, plus an estimate for what came after it. */
   tokens: number;
+  /** In tokens. */
   contextWindow: number;
+  /** `tokens` as a percentage of the window. It can pass 100. */
   percent: number;
 };
 
 /** US dollars. */
 export type Cost = {
+  /** For the input that was neither read from the cache nor written to it. */
   input: number;
+  /** For the output, reasoning included. */
   output: number;
+  /** For the input that was read from the cache. */
   cacheRead: number;
+  /** For the input that was written to the cache. */
   cacheWrite: number;
+  /** For all of it. Where the provider reports its charge, this is that. */
   total: number;
 };
 
 /** A notice, or a handler's entry. The model reads it as a user message. */
 export type CustomMessage = {
+  /** Every message of a transcript has one. For a notice, it is the id that it had in its queue. */
   id?: string | null | undefined;
+  /** `notice`, `handler`, `tool_result` for the result of a detached call, or a label of the program's. */
   customType: string;
+  /** What the model reads. A plain string is read as one block of text. */
   content: Content[];
+  /** Whether Pi shows it to the user. It is false in the messages that midrun makes. */
   display: boolean;
+  /** For the program; the model never sees it. */
   details?: unknown;
+  /** Unix milliseconds. */
   timestamp: number;
 };
 
@@ -342,11 +422,15 @@ export type Document = {
 
 /** A model behind an HTTP API. It needs `id`, and either a preset as `provider`, or `api` and `baseUrl`. */
 export type Endpoint = {
+  /** What the provider calls the model. */
   id: string;
   /** A preset, which fills in what is left out. Beside `api` and `baseUrl` it is only a label. */
   provider?: string | null | undefined;
+  /** By default, the preset's. */
   api?: Api | null | undefined;
+  /** The URL to which the API's own path is added. A query in it is kept. By default, the preset's. */
   baseUrl?: string | null | undefined;
+  /** By default the preset's variable is read, but only for the preset's own URL. */
   apiKey?: string | null | undefined;
   /** Sent with each request, in place of midrun's own of the same name. */
   headers?: Record<string, string> | undefined;
@@ -356,10 +440,13 @@ export type Endpoint = {
   maxTokens?: number | null | undefined;
   /** The name under which Chat Completions gets `maxTokens`. */
   maxTokensField?: MaxTokensField | null | undefined;
+  /** By default none is sent. It is also left out for a model that is known to refuse it. */
   temperature?: number | null | undefined;
   /** Merged into each request. A null removes the field. */
   extraBody?: Record<string, unknown> | undefined;
+  /** The prices for `usage.cost` and budgets. By default, the catalogue's. */
   cost?: Prices | null | undefined;
+  /** The default is `short`. */
   promptCache?: PromptCache | null | undefined;
   /** How Claude or Gemini is asked to think: by a level, or by a number of tokens. By default the model decides. */
   thinkingMode?: ThinkingMode | null | undefined;
@@ -374,7 +461,9 @@ export type ErrorCode = "invalid_options" | "unknown_provider" | "missing_key" |
 
 /** Every failure of midrun. The code is stable, and the message is for people. */
 export type ErrorInfo = {
+  /** What a program should test for. */
   code: ErrorCode;
+  /** Names the cause. Its wording may change. */
   message: string;
   /** What a prompt had achieved before it failed. */
   outcome?: Outcome | null | undefined;
@@ -387,10 +476,13 @@ export type Event = {
   type: "agent_start";
 } | {
   type: "agent_end";
+  /** What this run added. Of those that a compaction has replaced, only the last 2 MiB are kept. */
   messages: Message[];
+  /** It failed, and a retry or a fallback model comes next. */
   willRetry: boolean;
 } | {
   type: "agent_settled";
+  /** An abort cut the work short. */
   aborted: boolean;
   /** The final failure, for those who have no outcome to read it from. Not every one leaves a failed reply. */
   error?: ErrorInfo | null | undefined;
@@ -400,33 +492,49 @@ export type Event = {
   type: "turn_start";
 } | {
   type: "turn_end";
+  /** The reply. */
   message: Message;
+  /** The results of its calls, in call order. */
   toolResults: Message[];
 } | {
   type: "message_start";
+  /** A reply is still empty here. Any other message is whole. */
   message: Message;
 } | {
   type: "message_update";
+  /** Only what is new. */
   assistantMessageEvent: AssistantMessageEvent;
 } | {
   type: "message_end";
+  /** In its final form. */
   message: Message;
 } | {
   type: "tool_execution_start";
+  /** The call's `id` in the reply. */
   toolCallId: string;
+  /** As the model wrote it, so there may be no such tool. */
   toolName: string;
+  /** The arguments, before they are checked. */
   args: Record<string, unknown>;
 } | {
   type: "tool_execution_update";
+  /** The call's `id` in the reply. */
   toolCallId: string;
+  /** The tool that is running. */
   toolName: string;
+  /** As in `tool_execution_start`. */
   args: Record<string, unknown>;
+  /** What the tool reported. The model never sees it. */
   partialResult: ToolOutput;
 } | {
   type: "tool_execution_end";
+  /** The call's `id` in the reply. */
   toolCallId: string;
+  /** As in `tool_execution_start`. */
   toolName: string;
+  /** As the `tool_result` handlers have left it. */
   result: ToolOutput;
+  /** The call failed, or never ran. */
   isError: boolean;
   /** Absent when the tool did not run. */
   durationMs?: number | null | undefined;
@@ -434,65 +542,95 @@ export type Event = {
   waiting?: boolean | undefined;
 } | {
   type: "tool_execution_detached";
+  /** The call's `id` in the reply. */
   toolCallId: string;
+  /** The tool that goes on running. */
   toolName: string;
 } | PendingCall & {
   type: "tool_call_waiting";
 } | {
   type: "tool_call_resolved";
+  /** As in its `tool_call_waiting`. */
   toolCallId: string;
 } | QueueState & {
   type: "queue_update";
 } | {
   type: "auto_retry_start";
+  /** 1 for the first retry. */
   attempt: number;
+  /** The option `retry.maxRetries`. */
   maxAttempts: number;
+  /** How long this wait is. */
   delayMs: number;
+  /** Why the request failed. */
   errorMessage: string;
 } | {
   type: "auto_retry_end";
+  /** A reply succeeded. */
   success: boolean;
+  /** How many retries there were. */
   attempt: number;
+  /** Why they were given up. Absent after a success. */
   finalError?: string | null | undefined;
 } | {
   type: "model_fallback";
+  /** The model that failed. */
   from: string;
+  /** The model that is asked from now until the next prompt. */
   to: string;
+  /** The last failure of `from`. */
   errorMessage: string;
 } | {
   type: "request_repaired";
+  /** Which repair was made, such as `attachments`. docs/models.md lists them. */
   repair: string;
+  /** The provider's refusal. */
   errorMessage: string;
 } | {
   type: "rewound";
+  /** The first message that left. */
   messageId: string;
 } | {
   type: "compaction_start";
+  /** What set it off. */
   reason: CompactionReason;
 } | {
   type: "compaction_end";
+  /** As in its `compaction_start`. */
   reason: CompactionReason;
+  /** Absent if it failed or was aborted. */
   result?: CompactionResult | null | undefined;
+  /** An abort ended it. */
   aborted: boolean;
+  /** It answered an overflow, and the request is now made again. */
   willRetry: boolean;
+  /** Why it failed. Absent after a success or an abort. */
   errorMessage?: string | null | undefined;
 } | {
   type: "thinking_level_changed";
+  /** The new level. */
   level: ThinkingLevel;
 } | {
   type: "extension_error";
+  /** The handler's name, or what was left out: `tools`, `prompts` or `skills`. */
   event: string;
+  /** What went wrong, for a person. */
   error: string;
 } | {
   type: "snapshot";
+  /** The transcript, without the reply that is streaming. */
   messages: Message[];
   /** The reply that is streaming, as far as it has come. */
   partial: Message | null;
   /** The argument text of that reply's calls, which later `toolcall_delta`s extend. */
   partialArguments: PartialArguments[];
+  /** The calls that have started and not ended, detached ones included. */
   runningTools: RunningTool[];
+  /** The calls that wait for an answer, those of descendants included. */
   pendingCalls: PendingCall[];
+  /** The messages that are queued. */
   queue: QueueState;
+  /** Whether work is under way, so that an `agent_settled` is still to come. */
   isStreaming: boolean;
   /** Where in `messages` the work under way began. */
   runStart?: number | null | undefined;
@@ -505,6 +643,7 @@ export type Hook = "input" | "before_request" | "context" | "tool_call" | "tool_
 export type Image = {
   /** Base64, without a `data:` prefix. */
   data: string;
+  /** `image/png`, `image/jpeg`, `image/gif` or `image/webp`. */
   mimeType: string;
 };
 
@@ -515,13 +654,17 @@ export type InputAction = {
   action: "handled";
 } | {
   action: "transform";
+  /** What later handlers get, and then the model. */
   text: string;
 };
 
 /** What an `input` handler is told. */
 export type InputEvent = {
+  /** As earlier handlers have left it. Templates and skills are not yet expanded. */
   text: string;
+  /** The message's image blocks. */
   images: Content[];
+  /** The message's document blocks. Absent when there are none. */
   documents?: Content[] | undefined;
 };
 
@@ -532,8 +675,11 @@ export type InputKind = "text" | "image" | "document";
 export type KnownModel = {
   /** `provider/id`, as the option `model` takes it. */
   name: string;
+  /** The preset that serves it. */
   provider: string;
+  /** What the provider calls it. It may contain slashes. */
   id: string;
+  /** In tokens. */
   contextWindow: number;
   /** The most tokens of one reply. */
   maxTokens: number;
@@ -541,6 +687,7 @@ export type KnownModel = {
   cost?: Prices | null | undefined;
   /** Any other level becomes the nearest of these. */
   thinkingLevels: ThinkingLevel[];
+  /** What it can read. */
   input: InputKind[];
 };
 
@@ -550,11 +697,15 @@ export type Limits = {
   messageBytes?: number | undefined;
   /** Both queues together. */
   queueMessages?: number | undefined;
+  /** The text in both queues together. The default is 8 MiB. */
   queueTextBytes?: number | undefined;
   /** Images and documents. */
   queueImageBytes?: number | undefined;
+  /** One line that is sent to `midrun-rpc`. The default is 64 MiB. */
   rpcLineBytes?: number | undefined;
+  /** One event of a provider's stream. The default is 16 MiB. */
   streamEventBytes?: number | undefined;
+  /** One whole reply of a model or an MCP server. The default is 64 MiB. */
   replyBytes?: number | undefined;
   /** A tool result's text as the model sees it. The transcript keeps it whole. */
   toolResultBytes?: number | undefined;
@@ -573,14 +724,17 @@ export type McpServer = {
   type?: string | null | undefined;
   /** The program, which is started without a shell. */
   command?: string | null | undefined;
+  /** The command's arguments, each passed as it is once its variables are filled in. */
   args?: string[] | undefined;
   /** Added to a minimal environment. */
   env?: Record<string, string> | undefined;
+  /** The folder that the command starts in. By default, this process's. */
   cwd?: string | null | undefined;
   /** A streamable HTTP endpoint. */
   url?: string | null | undefined;
   /** Sent with each request. */
   headers?: Record<string, string> | undefined;
+  /** Leaves the server out: it is neither started nor reached. */
   disabled?: boolean | undefined;
   /** `false` is the same as `disabled: true`. */
   enabled?: boolean | null | undefined;
@@ -652,11 +806,17 @@ export type ModelDelta = {
 
 /** A model's name and limits. */
 export type ModelInfo = {
+  /** What the provider calls the model. */
   id: string;
+  /** The wire format, such as `anthropic-messages`. It is `scripted` for a script, and `function` for a function. */
   api: string;
+  /** The preset, or the label of an endpoint, which by default is `custom`. */
   provider: string;
+  /** Without its query. Absent for a model that is not behind an HTTP API. */
   baseUrl?: string | null | undefined;
+  /** In tokens. Without it, compaction waits for the provider's overflow error. */
   contextWindow?: number | null | undefined;
+  /** The most tokens of one reply, if that is known. */
   maxTokens?: number | null | undefined;
 };
 
@@ -668,8 +828,11 @@ export type ModelRequest = {
   messages: Message[];
   /** The same allocation until the tools change. */
   tools: ToolSpec[];
+  /** Whether this reply may, must or must not call a tool. */
   toolChoice: ToolChoice;
+  /** As it was asked for. It is the model's job to fit it to the levels that it has. */
   thinkingLevel: ThinkingLevel;
+  /** The same for every request of a conversation, so it can key a prompt cache. */
   sessionId: string;
 };
 
@@ -680,7 +843,9 @@ export type ModelStop = "stop" | "toolUse" | "length" | "refused";
 
 /** A message from the program and not from the user. It rides the queues, but is not shown or cleared with them. */
 export type Notice = {
+  /** The model reads it as a user's message. */
   text?: string | undefined;
+  /** When it enters. The default is `steer`. */
   deliverAs?: StreamingBehavior | undefined;
   /** Starts a run if the session is idle and its last run was not aborted. */
   triggerTurn?: boolean | undefined;
@@ -695,7 +860,9 @@ export type Operation = UserInput & {
   type: "prompt";
 } | {
   type: "run";
+  /** The message, in the fields of `prompt`. */
   input: UserInput;
+  /** Asks for a validated value. */
   output?: OutputRequest | null | undefined;
 } | UserInput & {
   type: "steer";
@@ -703,7 +870,9 @@ export type Operation = UserInput & {
   type: "follow_up";
 } | {
   type: "send_message";
+  /** The model reads it as a user's message. */
   text?: string | undefined;
+  /** When it enters. The default is `steer`. */
   deliverAs?: StreamingBehavior | undefined;
   /** Starts a run if the session is idle and its last run was not aborted. */
   triggerTurn?: boolean | undefined;
@@ -717,15 +886,19 @@ export type Operation = UserInput & {
   type: "resume";
 } | {
   type: "resolve_call";
+  /** One of `pendingCalls`. Any other fails with `not_waiting`. */
   toolCallId: string;
+  /** It must fit the call's `kind`. */
   answer: CallAnswer;
 } | {
   type: "stop_call";
+  /** A call that is neither running nor detached fails with `not_running`. */
   toolCallId: string;
 } | {
   type: "settled";
 } | {
   type: "abort";
+  /** What becomes of the queued messages. By default they continue in a new run. */
   queued?: AbortMode | null | undefined;
 } | {
   type: "interrupt";
@@ -735,54 +908,73 @@ export type Operation = UserInput & {
   type: "clear_queue";
 } | {
   type: "edit_queued";
+  /** Fails with `not_queued` once the message has left its queue. */
   messageId: string;
+  /** The new text. */
   message: string;
 } | {
   type: "move_queued";
+  /** Fails with `not_queued` once the message has left its queue. */
   messageId: string;
+  /** It may be the one that the message is in. */
   queue: Destination;
+  /** Its new place in that queue, from 0. */
   index?: number | null | undefined;
 } | {
   type: "withdraw_queued";
+  /** Of a message or a notice. Fails with `not_queued` once it has left its queue. */
   messageId: string;
 } | {
   type: "set_steering_mode";
+  /** Applies from the next boundary. */
   mode: QueueMode;
 } | {
   type: "set_follow_up_mode";
+  /** Applies from the next boundary. */
   mode: QueueMode;
 } | {
   type: "compact";
+  /** Added to the request for the summary, such as what it must keep. */
   customInstructions?: string | null | undefined;
 } | {
   type: "rewind";
+  /** The `id` of a user's message that is still in the transcript. */
   messageId: string;
 } | {
   type: "fork";
+  /** One that `get_fork_messages` gave. */
   entryId: string;
 } | {
   type: "new_session";
 } | {
   type: "set_model";
+  /** With the current one, the address and the key stay. Any other must be a preset. */
   provider: string;
+  /** What the provider calls the model. */
   modelId: string;
 } | {
   type: "set_thinking_level";
+  /** One that the model lacks becomes the nearest that it has. */
   level: ThinkingLevel;
 } | {
   type: "set_system_prompt";
+  /** Replaces the whole of it. An empty one means none. */
   systemPrompt: string;
 } | {
   type: "remove_tool";
+  /** An unknown one fails with `invalid_input`. */
   name: string;
 } | {
   type: "set_budget";
+  /** What was spent so far counts toward it. */
   budget?: Budget | null | undefined;
 } | {
   type: "set_auto_compaction";
+  /** It also decides whether an overflow is answered with a compaction. */
   enabled: boolean;
 } | {
   type: "set_auto_retry";
+  /** Takes the place of the option `retry.enabled`. */
   enabled: boolean;
 } | {
   type: "get_state";
@@ -814,6 +1006,7 @@ export type Operation = UserInput & {
 
 /** How a prompt ended. */
 export type Outcome = {
+  /** What became of the prompt when it was accepted. */
   disposition: Disposition;
   /** False when the prompt never entered the conversation. */
   delivered: boolean;
@@ -821,6 +1014,7 @@ export type Outcome = {
   duplicate: boolean;
   /** The last reply to this prompt. Another prompt's answer never stands in. */
   text: string;
+  /** Why the work ended. */
   stopReason: OutcomeStop;
   /** The messages of this call alone, from its prompt on. */
   messages: Message[];
@@ -833,7 +1027,7 @@ export type Outcome = {
 };
 
 /** `error` occurs only in the partial outcome that an error carries. */
-export type OutcomeStop = "stop" | "length" | "aborted" | "error" | "waiting";
+export type OutcomeStop = "stop" | "length" | "aborted" | "waiting" | "error";
 
 /** Asks for a validated value in the outcome's `output`. */
 export type OutputRequest = {
@@ -873,7 +1067,9 @@ export type PendingKind = "approval" | "result";
 
 /** US dollars for a million tokens. */
 export type Prices = {
+  /** For the part of the prompt that was neither read from the cache nor written to it. */
   input: number;
+  /** For the reply, thinking included. */
   output: number;
   /** By default, the price of input. */
   cacheRead: number | null;
@@ -889,9 +1085,13 @@ export type QueueMode = "one-at-a-time" | "all";
 
 /** Both queues, whole: the texts, and their ids in the same order. */
 export type QueueState = {
+  /** The texts of the steers, the next to enter first. */
   steering: string[];
+  /** The texts of the follow-ups, the next to enter first. */
   followUp: string[];
+  /** One for each of `steering`, to edit, move or withdraw it by. */
   steeringIds: string[];
+  /** One for each of `followUp`, to edit, move or withdraw it by. */
   followUpIds: string[];
 };
 
@@ -918,18 +1118,25 @@ export type ResponseType = "response";
 
 /** How a request that failed for a passing reason is made again. */
 export type RetryOptions = {
+  /** With false, a transient failure is not retried. The default is true. */
   enabled?: boolean | undefined;
+  /** How many times in a row a request is repeated. The default is 3. */
   maxRetries?: number | undefined;
   /** Doubles with each attempt. Each wait is up to a quarter shorter, at random. */
   baseDelayMs?: number | undefined;
+  /** The longest wait, by default 60 000. If the provider asks for a longer one, the request fails at once. */
   maxDelayMs?: number | undefined;
 };
 
 /** A call that has started and not ended. */
 export type RunningTool = {
+  /** The call's `id` in the reply. */
   toolCallId: string;
+  /** The tool that is running. */
   toolName: string;
+  /** As in `tool_execution_start`. */
   args: Record<string, unknown>;
+  /** The latest progress, if it has reported any. */
   partialResult?: ToolOutput | null | undefined;
   /** Whether it runs in the background, since a steer could not wait for it. */
   detached?: boolean | undefined;
@@ -937,12 +1144,15 @@ export type RunningTool = {
 
 /** A model that gives these replies in order, for tests and demos. */
 export type Script = {
+  /** One for each request. In JSON, a string stands for a reply of that text. */
   replies: (string | ScriptedReply)[];
+  /** In tokens. With one, the session compacts at its threshold. */
   contextWindow?: number | null | undefined;
 };
 
 /** A tool call in a scripted reply. */
 export type ScriptedCall = {
+  /** The tool to call. It need not exist. */
   name: string;
   /** An object, or a string that is sent as it is, to test broken JSON. */
   arguments?: unknown;
@@ -954,13 +1164,17 @@ export type ScriptedCall = {
 export type ScriptedReply = {
   /** Streams word by word. */
   text?: string | undefined;
+  /** Streams word by word, before the text. */
   thinking?: string | undefined;
+  /** They follow the text. */
   toolCalls?: ScriptedCall[] | undefined;
+  /** The default is `stop`. */
   stopReason?: ScriptedStop | undefined;
   /** Fails with this message, after any text. */
   error?: string | null | undefined;
   /** Fails as this HTTP status would: 503 is retried, 401 is not. */
   status?: number | null | undefined;
+  /** Without it, every count is 0. */
   usage?: ScriptedUsage | null | undefined;
   /** The wait before the first piece. */
   delayMs?: number | undefined;
@@ -975,9 +1189,13 @@ export type ScriptedStop = "stop" | "length";
 
 /** The token counts that a scripted reply reports. */
 export type ScriptedUsage = {
+  /** Tokens of the prompt, apart from the cached ones. */
   input?: number | undefined;
+  /** Tokens of the reply. */
   output?: number | undefined;
+  /** Tokens of the prompt that were read from the cache. */
   cacheRead?: number | undefined;
+  /** Tokens of the prompt that were written to the cache. */
   cacheWrite?: number | undefined;
 };
 
@@ -987,16 +1205,23 @@ export type SessionOptions = {
   model?: ModelSpec | null | undefined;
   /** Tried in order when a model's retries run out or its account is empty. */
   fallbackModels?: ModelSpec[] | undefined;
+  /** Sent with every request. By default there is none. */
   systemPrompt?: string | null | undefined;
   /** MCP servers by name, whose tools the model is offered. They connect before the first run. */
   mcpServers?: Record<string, McpServer> | undefined;
   /** History to start from. */
   messages?: Message[] | undefined;
+  /** The default is `off`. A level that the model lacks becomes the nearest that it has. */
   thinkingLevel?: ThinkingLevel | undefined;
+  /** How many steers a turn takes. A mode that was set later, and stored, outranks this. */
   steeringMode?: QueueMode | undefined;
+  /** How many follow-ups a turn takes. A mode that was set later, and stored, outranks this. */
   followUpMode?: QueueMode | undefined;
+  /** How a request is made again after a transient failure. */
   retry?: RetryOptions | undefined;
+  /** When the older messages are replaced by a summary. */
   compaction?: CompactionOptions | undefined;
+  /** The sizes and counts past which the session refuses. */
   limits?: Limits | undefined;
   /** A prompt that needs more turns than this fails. 0 is unlimited, as is the default. */
   maxTurns?: number | null | undefined;
@@ -1014,6 +1239,7 @@ export type SessionOptions = {
   noticesWaitForPrompt?: boolean | undefined;
   /** Without one, the session lives in memory. */
   sessionFile?: string | null | undefined;
+  /** When the session file is flushed to the disk. The default is `settlement`. */
   sync?: SyncMode | undefined;
   /** Folders or files of prompt templates. */
   promptsDir?: Paths | null | undefined;
@@ -1023,31 +1249,51 @@ export type SessionOptions = {
 
 /** A session's settings, and what it is doing. */
 export type SessionState = {
+  /** The session's own, also while a fallback stands in for it. */
   model: ModelInfo;
+  /** As it was set, whether or not the model has that level. */
   thinkingLevel: ThinkingLevel;
   /** True from `started` until the settlement. */
   isStreaming: boolean;
+  /** True while a compaction is under way, whatever set it off. */
   isCompacting: boolean;
+  /** How many steers a turn takes. */
   steeringMode: QueueMode;
+  /** How many follow-ups a turn takes. */
   followUpMode: QueueMode;
+  /** Its absolute path. Absent for a session without a file. */
   sessionFile?: string | null | undefined;
+  /** A new conversation gets a new one. */
   sessionId: string;
+  /** Whether compaction runs by itself. */
   autoCompactionEnabled: boolean;
+  /** The length of the transcript, which a compaction shortens. */
   messageCount: number;
+  /** The messages in both queues, notices aside. */
   pendingMessageCount: number;
 };
 
 /** The counts are of the messages since the last compaction; the tokens and the cost are of the whole session. */
 export type SessionStats = {
+  /** Its absolute path. Absent for a session without a file. */
   sessionFile?: string | null | undefined;
+  /** A new conversation gets a new one. */
   sessionId: string;
+  /** Prompts, steers and follow-ups that were delivered. */
   userMessages: number;
+  /** Replies, failed and aborted ones included. */
   assistantMessages: number;
+  /** The calls in those replies, whether or not they ran. */
   toolCalls: number;
+  /** Results, errors included. */
   toolResults: number;
+  /** Of every role, so notices and summaries count too. */
   totalMessages: number;
+  /** Of the session's own requests, without its children's. */
   tokens: TokenTotals;
+  /** US dollars for those tokens. Zero unless the model has prices. */
   cost: number;
+  /** Absent when the model's context window is unknown. */
   contextUsage?: ContextUsage | null | undefined;
 };
 
@@ -1068,7 +1314,9 @@ export type SourceInfo = {
 
 /** What one spawn may set. */
 export type SpawnOptions = {
+  /** The turn after which it is told to wrap up, or 0 for no limit. By default, its type's. */
   maxTurns?: number | null | undefined;
+  /** How many more turns it gets before it is stopped. By default, its type's. */
   graceTurns?: number | null | undefined;
   /** For an agent that a caller waits on, and stops if it is itself cancelled. It never waits for a slot. */
   foreground?: boolean | undefined;
@@ -1116,7 +1364,9 @@ export type SupervisorClosed = {
 
 /** Each event carries the agent's record as it then stood. */
 export type SupervisorEvent = {
+  /** What has changed. */
   type: AgentChange;
+  /** The whole record, after the change. */
   record: AgentRecord;
 };
 
@@ -1124,6 +1374,7 @@ export type SupervisorEvent = {
 export type SupervisorOptions = {
   /** For the types that name none. */
   model?: ModelSpec | null | undefined;
+  /** The types that can be spawned, by name. There must be at least one. */
   agents?: Record<string, AgentType> | undefined;
   /** Past this many, background agents wait in order. */
   maxConcurrent?: number | undefined;
@@ -1150,25 +1401,35 @@ export type ThinkingMode = "adaptive" | "budget";
 
 /** The tokens that a session has used. */
 export type TokenTotals = {
+  /** Of prompts, apart from the cached ones. */
   input: number;
+  /** Of replies, thinking included. */
   output: number;
+  /** Of prompts, read from the provider's cache. */
   cacheRead: number;
+  /** Of prompts, written to the provider's cache. */
   cacheWrite: number;
+  /** The sum of the four. */
   total: number;
 };
 
 /** A model's request to run a tool. */
 export type ToolCall = {
+  /** Unique over the session's life: one that the model repeats or leaves out is replaced. */
   id: string;
+  /** As the model wrote it, so there may be no such tool. */
   name: string;
   /** Empty when the model sent something other than a JSON object. */
   arguments: Record<string, unknown>;
+  /** Opaque data that the provider wants back with the call. */
   thoughtSignature?: string | null | undefined;
 };
 
 /** What a `tool_call` handler is told. */
 export type ToolCallEvent = {
+  /** Unique over the session's life. */
   toolCallId: string;
+  /** The tool that would run. */
   toolName: string;
   /** The values that the tool will get. */
   input: Record<string, unknown>;
@@ -1180,7 +1441,9 @@ export type ToolCallEvent = {
 
 /** A field that is misspelled blocks the call, as any other failure of the handler does. */
 export type ToolCallVerdict = {
+  /** Keeps the call from running. It gets an error result. */
   block?: boolean | undefined;
+  /** What the model is told of a block. An answer that has it must also have `block` or `defer`. */
   reason?: string | null | undefined;
   /** Makes the call wait for approval, unless it is blocked. */
   defer?: boolean | undefined;
@@ -1193,9 +1456,11 @@ export type ToolChoice = "auto" | "none" | "required" | {
 
 /** What a tool returns, or reports as progress. */
 export type ToolOutput = {
+  /** What the model sees. */
   content: Content[];
   /** For the program; the model never sees it. */
   details?: unknown;
+  /** Tells the model that the call failed. The run goes on. */
   isError?: boolean | undefined;
   /** When every result of a batch has this, the model is not asked again. */
   terminate?: boolean | undefined;
@@ -1203,11 +1468,17 @@ export type ToolOutput = {
 
 /** What a `tool_result` handler is told. */
 export type ToolResultEvent = {
+  /** The call that this answers. */
   toolCallId: string;
+  /** The tool that was called. */
   toolName: string;
+  /** The arguments of the call. */
   input: Record<string, unknown>;
+  /** What the model would see, as earlier handlers have left it. */
   content: Content[];
+  /** For the program; the model never sees it. */
   details: unknown;
+  /** Whether the model would be told that the call failed. */
   isError: boolean;
   /** The agent that made the call, if a child agent did. */
   agentId?: string | null | undefined;
@@ -1215,27 +1486,41 @@ export type ToolResultEvent = {
 
 /** The answer to one tool call. */
 export type ToolResultMessage = {
+  /** Every message of a transcript has one. It is not the call's. */
   id?: string | null | undefined;
+  /** The `id` of the call that it answers. */
   toolCallId: string;
+  /** The tool that was called. */
   toolName: string;
+  /** The whole result. The model sees its text up to `limits.toolResultBytes`. */
   content: Content[];
+  /** For the program; the model never sees it. */
   details?: unknown;
+  /** The call failed, or never ran. */
   isError: boolean;
+  /** When every result of a batch has this, the model is not asked again. */
   terminate?: boolean | undefined;
+  /** Unix milliseconds. */
   timestamp: number;
 };
 
 /** Replaces the fields that it has. A handler may also return anything that a tool may, which replaces the content. */
 export type ToolResultPatch = {
+  /** What the model sees. */
   content?: Content[] | null | undefined;
+  /** For the program; the model never sees it. */
   details?: unknown;
+  /** Whether the model is told that the call failed. */
   isError?: boolean | null | undefined;
+  /** When every result of a batch has this, the model is not asked again. */
   terminate?: boolean | null | undefined;
 };
 
 /** A tool as the model sees it. */
 export type ToolSpec = {
+  /** Up to 64 letters, digits, `_` and `-`. */
   name: string;
+  /** Tells the model what the tool does, and when to call it. */
   description: string;
   /** A JSON Schema of type `object`. */
   parameters: unknown;
@@ -1247,7 +1532,9 @@ export type TotalUsage = {
   input: number;
   /** Includes reasoning. */
   output: number;
+  /** Input tokens that were read from the provider's cache. */
   cacheRead: number;
+  /** Input tokens that were written to the provider's cache. */
   cacheWrite: number;
   /** The sum of the four counts. */
   totalTokens: number;
@@ -1263,7 +1550,9 @@ export type Usage = {
   input: number;
   /** Includes reasoning. */
   output: number;
+  /** Input tokens that were read from the provider's cache. */
   cacheRead: number;
+  /** Input tokens that were written to the provider's cache. */
   cacheWrite: number;
   /** The sum of the four counts. */
   totalTokens: number;
@@ -1291,7 +1580,9 @@ export type UserInput = {
 export type UserMessage = {
   /** The id that the message had in its queue. */
   id?: string | null | undefined;
+  /** Its text, images and documents. A plain string is read as one block of text. */
   content: Content[];
+  /** Unix milliseconds. */
   timestamp: number;
 };
 

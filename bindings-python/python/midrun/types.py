@@ -14,7 +14,7 @@ AbortMode: TypeAlias = Literal["continue", "keep"]
 
 AgentChange: TypeAlias = Literal["status", "turn", "tool_start", "tool_end", "usage", "compaction", "evicted"]
 
-AgentStatus: TypeAlias = Literal["queued", "running", "completed", "error", "waiting", "steered", "aborted", "stopped"]
+AgentStatus: TypeAlias = Literal["queued", "running", "waiting", "completed", "steered", "aborted", "stopped", "error"]
 
 PendingKind: TypeAlias = Literal["approval", "result"]
 
@@ -38,12 +38,17 @@ class AgentUsage(TypedDict):
     """The sum over every request of the agent's life."""
 
     input: int
+    """Tokens of prompts, apart from the cached ones."""
     output: int
+    """Tokens of replies, thinking included."""
     cacheRead: int
+    """Tokens of prompts that were read from the provider's cache."""
     cacheWrite: int
+    """Tokens of prompts that were written to the provider's cache."""
     total: int
     """input + output + cacheWrite. Cache reads would count the same prefix again in each turn."""
     cost: float
+    """US dollars. Zero unless the model has prices."""
 
 
 class AgentRecord(Record):
@@ -92,14 +97,17 @@ class McpServer(TypedDict):
     command: NotRequired[str | None]
     """The program, which is started without a shell."""
     args: NotRequired[Sequence[str]]
+    """The command's arguments, each passed as it is once its variables are filled in."""
     env: NotRequired[Mapping[str, str]]
     """Added to a minimal environment."""
     cwd: NotRequired[str | None]
+    """The folder that the command starts in. By default, this process's."""
     url: NotRequired[str | None]
     """A streamable HTTP endpoint."""
     headers: NotRequired[Mapping[str, str]]
     """Sent with each request."""
     disabled: NotRequired[bool]
+    """Leaves the server out: it is neither started nor reached."""
     enabled: NotRequired[bool | None]
     """`false` is the same as `disabled: true`."""
     tools: NotRequired[Sequence[str] | None]
@@ -118,10 +126,13 @@ class AgentType(TypedDict):
     description: NotRequired[str]
     """Tells a parent's model what this type is for."""
     system_prompt: NotRequired[str | None]
+    """By default, that of the supervisor's `session`."""
     mcp_servers: NotRequired[Mapping[str, McpServer]]
     """Each agent of this type has its own connections to them."""
     max_turns: NotRequired[int | None]
+    """The turn after which it is told to wrap up, or 0 for no limit. By default, the supervisor's."""
     grace_turns: NotRequired[int | None]
+    """How many more turns it gets before it is stopped. By default, the supervisor's."""
     delegates: NotRequired[Sequence[str]]
     """The types that this one may spawn in turn. With none, it is not offered the `Agent` tool."""
 
@@ -130,16 +141,23 @@ Api: TypeAlias = Literal["openai-completions", "anthropic-messages", "openai-res
 
 
 class TextAssistantContent(TypedDict):
+    """What the model says to the user."""
+
     type: Literal["text"]
     text: str
+    """One block's worth. A reply may have several."""
 
 
 class ThinkingAssistantContent(TypedDict):
+    """The model's reasoning. It goes back only to the model that wrote it."""
+
     type: Literal["thinking"]
     thinking: str
+    """As much of it as the provider shows, which may be a summary or nothing."""
     thinkingSignature: NotRequired[str | None]
     """Opaque data that the provider wants back with the block."""
     redacted: NotRequired[bool]
+    """The provider encrypted the block, and the signature holds it."""
 
 
 class ToolCallAssistantContent(TypedDict):
@@ -147,10 +165,13 @@ class ToolCallAssistantContent(TypedDict):
 
     type: Literal["toolCall"]
     id: str
+    """Unique over the session's life: one that the model repeats or leaves out is replaced."""
     name: str
+    """As the model wrote it, so there may be no such tool."""
     arguments: dict[str, Any]
     """Empty when the model sent something other than a JSON object."""
     thoughtSignature: NotRequired[str | None]
+    """Opaque data that the provider wants back with the call."""
 
 
 AssistantContent: TypeAlias = TextAssistantContent | ThinkingAssistantContent | ToolCallAssistantContent
@@ -160,10 +181,15 @@ class Cost(TypedDict):
     """US dollars."""
 
     input: float
+    """For the input that was neither read from the cache nor written to it."""
     output: float
+    """For the output, reasoning included."""
     cacheRead: float
+    """For the input that was read from the cache."""
     cacheWrite: float
+    """For the input that was written to the cache."""
     total: float
+    """For all of it. Where the provider reports its charge, this is that."""
 
 
 class Usage(TypedDict):
@@ -174,7 +200,9 @@ class Usage(TypedDict):
     output: int
     """Includes reasoning."""
     cacheRead: int
+    """Input tokens that were read from the provider's cache."""
     cacheWrite: int
+    """Input tokens that were written to the provider's cache."""
     totalTokens: int
     """The sum of the four counts."""
     cost: Cost
@@ -189,75 +217,120 @@ class AssistantMessage(TypedDict):
 
     role: Literal["assistant"]
     id: NotRequired[str | None]
+    """Every message of a transcript has one. History that a program writes may leave it out."""
     content: list[AssistantContent]
+    """Its thinking, text and calls, in the order that they came. A plain string is read as one block of text."""
     api: str
+    """The wire format that it came in, such as `anthropic-messages`."""
     provider: str
+    """The preset, or the label of the endpoint."""
     model: str
+    """The id of the model that was asked."""
     responseId: NotRequired[str | None]
+    """The provider's own id for it, if it gave one."""
     signatureScope: NotRequired[str | None]
     """Identifies the prompt that the thinking signatures are bound to."""
     textSignatures: NotRequired[list[str]]
     """Opaque data that the provider wants back with each text block, in their order. An empty one stands for
     none."""
     usage: Usage
+    """Of this one request."""
     stopReason: StopReason
+    """A reply that failed or was aborted runs no calls, and stays out of later requests."""
     errorMessage: NotRequired[str | None]
+    """Why the request failed. Absent for a reply that is whole."""
     cutBySteer: NotRequired[bool]
     """A steer that could not wait cut this reply short. The model is shown its text, ahead of that steer."""
     timestamp: int
+    """When it began, in Unix milliseconds."""
 
 
 class TextStartUpdate(TypedDict):
+    """A block of text opens."""
+
     type: Literal["text_start"]
     contentIndex: int
+    """The block's place in the reply's `content`."""
 
 
 class TextDeltaUpdate(TypedDict):
+    """A block of text grows."""
+
     type: Literal["text_delta"]
     contentIndex: int
+    """The block's place in the reply's `content`."""
     delta: str
+    """Only the new text."""
 
 
 class TextEndUpdate(TypedDict):
+    """A block of text is whole."""
+
     type: Literal["text_end"]
     contentIndex: int
+    """The block's place in the reply's `content`."""
     content: str
+    """All of its text."""
 
 
 class ThinkingStartUpdate(TypedDict):
+    """A block of thinking opens."""
+
     type: Literal["thinking_start"]
     contentIndex: int
+    """The block's place in the reply's `content`."""
 
 
 class ThinkingDeltaUpdate(TypedDict):
+    """A block of thinking grows."""
+
     type: Literal["thinking_delta"]
     contentIndex: int
+    """The block's place in the reply's `content`."""
     delta: str
+    """Only the new text."""
 
 
 class ThinkingEndUpdate(TypedDict):
+    """A block of thinking is whole."""
+
     type: Literal["thinking_end"]
     contentIndex: int
+    """The block's place in the reply's `content`."""
     content: str
+    """All of its text."""
 
 
 class ToolcallStartUpdate(TypedDict):
+    """A call opens. Its arguments are still to come."""
+
     type: Literal["toolcall_start"]
     contentIndex: int
+    """The block's place in the reply's `content`."""
     id: str
+    """The `toolCallId` of later events."""
     toolName: str
+    """The tool that it calls."""
 
 
 class ToolcallDeltaUpdate(TypedDict):
+    """A call's arguments grow. The pieces of different calls may interleave."""
+
     type: Literal["toolcall_delta"]
     contentIndex: int
+    """The block's place in the reply's `content`."""
     delta: str
+    """A piece of JSON text, which need not parse by itself."""
 
 
 class ToolcallEndUpdate(TypedDict):
+    """A call's arguments have ended. It runs only once the whole reply has."""
+
     type: Literal["toolcall_end"]
     contentIndex: int
+    """The block's place in the reply's `content`."""
     toolCall: AssistantContent
+    """The `toolCall` block, with its arguments parsed."""
 
 
 AssistantMessageEvent: TypeAlias = (
@@ -288,7 +361,9 @@ class Prices(TypedDict):
     """US dollars for a million tokens."""
 
     input: float
+    """For the part of the prompt that was neither read from the cache nor written to it."""
     output: float
+    """For the reply, thinking included."""
     cache_read: NotRequired[float | None]
     """By default, the price of input."""
     cache_write: NotRequired[float | None]
@@ -304,11 +379,15 @@ class Endpoint(TypedDict):
     """A model behind an HTTP API. It needs `id`, and either a preset as `provider`, or `api` and `baseUrl`."""
 
     id: str
+    """What the provider calls the model."""
     provider: NotRequired[str | None]
     """A preset, which fills in what is left out. Beside `api` and `baseUrl` it is only a label."""
     api: NotRequired[Api | None]
+    """By default, the preset's."""
     base_url: NotRequired[str | None]
+    """The URL to which the API's own path is added. A query in it is kept. By default, the preset's."""
     api_key: NotRequired[str | Callable[[], str | Awaitable[str]] | None]
+    """By default the preset's variable is read, but only for the preset's own URL."""
     headers: NotRequired[Mapping[str, str] | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]]
     """Sent with each request, in place of midrun's own of the same name."""
     context_window: NotRequired[int | None]
@@ -318,10 +397,13 @@ class Endpoint(TypedDict):
     max_tokens_field: NotRequired[MaxTokensField | None]
     """The name under which Chat Completions gets `maxTokens`."""
     temperature: NotRequired[float | None]
+    """By default none is sent. It is also left out for a model that is known to refuse it."""
     extra_body: NotRequired[Mapping[str, Any]]
     """Merged into each request. A null removes the field."""
     cost: NotRequired[Prices | None]
+    """The prices for `usage.cost` and budgets. By default, the catalogue's."""
     prompt_cache: NotRequired[PromptCache | None]
+    """The default is `short`."""
     thinking_mode: NotRequired[ThinkingMode | None]
     """How Claude or Gemini is asked to think: by a level, or by a number of tokens. By default the model
     decides."""
@@ -335,6 +417,7 @@ class ScriptedCall(TypedDict):
     """A tool call in a scripted reply."""
 
     name: str
+    """The tool to call. It need not exist."""
     arguments: NotRequired[Any]
     """An object, or a string that is sent as it is, to test broken JSON."""
     id: NotRequired[str | None]
@@ -348,9 +431,13 @@ class ScriptedUsage(TypedDict):
     """The token counts that a scripted reply reports."""
 
     input: NotRequired[int]
+    """Tokens of the prompt, apart from the cached ones."""
     output: NotRequired[int]
+    """Tokens of the reply."""
     cache_read: NotRequired[int]
+    """Tokens of the prompt that were read from the cache."""
     cache_write: NotRequired[int]
+    """Tokens of the prompt that were written to the cache."""
 
 
 class ScriptedReply(TypedDict):
@@ -359,13 +446,17 @@ class ScriptedReply(TypedDict):
     text: NotRequired[str]
     """Streams word by word."""
     thinking: NotRequired[str]
+    """Streams word by word, before the text."""
     tool_calls: NotRequired[Sequence[ScriptedCall]]
+    """They follow the text."""
     stop_reason: NotRequired[ScriptedStop]
+    """The default is `stop`."""
     error: NotRequired[str | None]
     """Fails with this message, after any text."""
     status: NotRequired[int | None]
     """Fails as this HTTP status would: 503 is retried, 401 is not."""
     usage: NotRequired[ScriptedUsage | None]
+    """Without it, every count is 0."""
     delay_ms: NotRequired[int]
     """The wait before the first piece."""
     pace_ms: NotRequired[int]
@@ -378,7 +469,9 @@ class Script(TypedDict):
     """A model that gives these replies in order, for tests and demos."""
 
     replies: Sequence[str | ScriptedReply]
+    """One for each request. In JSON, a string stands for a reply of that text."""
     context_window: NotRequired[int | None]
+    """In tokens. With one, the session compacts at its threshold."""
 
 
 ModelSpec: TypeAlias = str | Endpoint | Script
@@ -390,23 +483,33 @@ class BeforeRequestAnswer(TypedDict):
     """Each field that is given applies to this request alone."""
 
     systemPrompt: NotRequired[str | None]
+    """Replaces the whole of it."""
     tools: NotRequired[list[str] | None]
     """Some of the event's tools. The others cannot be called in this turn."""
     toolChoice: NotRequired[ToolChoice | None]
+    """Whether the model may, must or must not call a tool."""
     model: NotRequired[ModelSpec | None]
     """`provider/id`, or the JSON of an endpoint."""
     thinkingLevel: NotRequired[ThinkingLevel | None]
+    """In place of the session's."""
 
 
 class ModelInfo(TypedDict):
     """A model's name and limits."""
 
     id: str
+    """What the provider calls the model."""
     api: str
+    """The wire format, such as `anthropic-messages`. It is `scripted` for a script, and `function` for a
+    function."""
     provider: str
+    """The preset, or the label of an endpoint, which by default is `custom`."""
     baseUrl: NotRequired[str | None]
+    """Without its query. Absent for a model that is not behind an HTTP API."""
     contextWindow: NotRequired[int | None]
+    """In tokens. Without it, compaction waits for the provider's overflow error."""
     maxTokens: NotRequired[int | None]
+    """The most tokens of one reply, if that is known."""
 
 
 class TotalUsage(TypedDict):
@@ -417,7 +520,9 @@ class TotalUsage(TypedDict):
     output: int
     """Includes reasoning."""
     cacheRead: int
+    """Input tokens that were read from the provider's cache."""
     cacheWrite: int
+    """Input tokens that were written to the provider's cache."""
     totalTokens: int
     """The sum of the four counts."""
     cost: Cost
@@ -433,16 +538,21 @@ class BeforeRequestEvent(TypedDict):
     turn: int
     """1 for the first request of a prompt."""
     systemPrompt: str
+    """Empty when there is none."""
     tools: list[str]
     """The names of the tools."""
     model: ModelInfo
+    """The model that is about to be asked."""
     usage: TotalUsage
     """Of the whole session so far."""
 
 
 class TextContent(TypedDict):
+    """Plain text."""
+
     type: Literal["text"]
     text: str
+    """It may hold any character, NUL included."""
 
 
 class ImageContent(TypedDict):
@@ -452,6 +562,7 @@ class ImageContent(TypedDict):
     data: str
     """Base64, without a `data:` prefix."""
     mimeType: str
+    """`image/png`, `image/jpeg`, `image/gif` or `image/webp`."""
 
 
 class DocumentContent(TypedDict):
@@ -476,7 +587,9 @@ class UserMessage(TypedDict):
     id: NotRequired[str | None]
     """The id that the message had in its queue."""
     content: list[Content]
+    """Its text, images and documents. A plain string is read as one block of text."""
     timestamp: int
+    """Unix milliseconds."""
 
 
 class ToolResultMessage(TypedDict):
@@ -484,13 +597,21 @@ class ToolResultMessage(TypedDict):
 
     role: Literal["toolResult"]
     id: NotRequired[str | None]
+    """Every message of a transcript has one. It is not the call's."""
     toolCallId: str
+    """The `id` of the call that it answers."""
     toolName: str
+    """The tool that was called."""
     content: list[Content]
+    """The whole result. The model sees its text up to `limits.toolResultBytes`."""
     details: NotRequired[Any]
+    """For the program; the model never sees it."""
     isError: bool
+    """The call failed, or never ran."""
     terminate: NotRequired[bool]
+    """When every result of a batch has this, the model is not asked again."""
     timestamp: int
+    """Unix milliseconds."""
 
 
 class CustomMessage(TypedDict):
@@ -498,11 +619,17 @@ class CustomMessage(TypedDict):
 
     role: Literal["custom"]
     id: NotRequired[str | None]
+    """Every message of a transcript has one. For a notice, it is the id that it had in its queue."""
     customType: str
+    """`notice`, `handler`, `tool_result` for the result of a detached call, or a label of the program's."""
     content: list[Content]
+    """What the model reads. A plain string is read as one block of text."""
     display: bool
+    """Whether Pi shows it to the user. It is false in the messages that midrun makes."""
     details: NotRequired[Any]
+    """For the program; the model never sees it."""
     timestamp: int
+    """Unix milliseconds."""
 
 
 class CompactionSummaryMessage(TypedDict):
@@ -510,11 +637,15 @@ class CompactionSummaryMessage(TypedDict):
 
     role: Literal["compactionSummary"]
     id: NotRequired[str | None]
+    """Every message of a transcript has one."""
     summary: str
+    """What the model reads in place of those messages."""
     tokensBefore: int
+    """The size of the context before the compaction."""
     usage: NotRequired[Usage | None]
     """What the conversation had used apart from the messages that follow this one."""
     timestamp: int
+    """Unix milliseconds."""
 
 
 class BranchSummaryMessage(TypedDict):
@@ -522,9 +653,13 @@ class BranchSummaryMessage(TypedDict):
 
     role: Literal["branchSummary"]
     id: NotRequired[str | None]
+    """Every message of a transcript has one."""
     summary: str
+    """What the model reads of that branch."""
     fromId: str | None
+    """The entry of the session file from which the branch was left."""
     timestamp: int
+    """Unix milliseconds."""
 
 
 Message: TypeAlias = (
@@ -572,7 +707,9 @@ class Cleared(TypedDict):
     """The messages that were handed back."""
 
     steering: list[str]
+    """The texts of the steers, in their order."""
     followUp: list[str]
+    """The texts of the follow-ups, in their order."""
     images: NotRequired[list[Content]]
     """The image blocks of those messages, in the same order. Absent when there were none."""
     documents: NotRequired[list[Content]]
@@ -592,6 +729,7 @@ class Image(TypedDict):
     data: str
     """Base64, without a `data:` prefix."""
     mimeType: str
+    """`image/png`, `image/jpeg`, `image/gif` or `image/webp`."""
 
 
 class Document(TypedDict):
@@ -657,7 +795,9 @@ class RunOperation(TypedDict):
 
     type: Literal["run"]
     input: UserInput
+    """The message, in the fields of `prompt`."""
     output: NotRequired[OutputRequest | None]
+    """Asks for a validated value."""
 
 
 class SteerOperation(TypedDict):
@@ -701,7 +841,9 @@ class SendMessageOperation(TypedDict):
 
     type: Literal["send_message"]
     text: NotRequired[str]
+    """The model reads it as a user's message."""
     deliverAs: NotRequired[StreamingBehavior]
+    """When it enters. The default is `steer`."""
     triggerTurn: NotRequired[bool]
     """Starts a run if the session is idle and its last run was not aborted."""
     urgent: NotRequired[bool]
@@ -727,7 +869,9 @@ class ResolveCallOperation(TypedDict):
 
     type: Literal["resolve_call"]
     toolCallId: str
+    """One of `pendingCalls`. Any other fails with `not_waiting`."""
     answer: CallAnswer
+    """It must fit the call's `kind`."""
 
 
 class StopCallOperation(TypedDict):
@@ -735,6 +879,7 @@ class StopCallOperation(TypedDict):
 
     type: Literal["stop_call"]
     toolCallId: str
+    """A call that is neither running nor detached fails with `not_running`."""
 
 
 class SettledOperation(TypedDict):
@@ -748,6 +893,7 @@ class AbortOperation(TypedDict):
 
     type: Literal["abort"]
     queued: NotRequired[AbortMode | None]
+    """What becomes of the queued messages. By default they continue in a new run."""
 
 
 class InterruptOperation(TypedDict):
@@ -773,7 +919,9 @@ class EditQueuedOperation(TypedDict):
 
     type: Literal["edit_queued"]
     messageId: str
+    """Fails with `not_queued` once the message has left its queue."""
     message: str
+    """The new text."""
 
 
 Destination: TypeAlias = Literal["steering", "followUp", "now"]
@@ -784,8 +932,11 @@ class MoveQueuedOperation(TypedDict):
 
     type: Literal["move_queued"]
     messageId: str
+    """Fails with `not_queued` once the message has left its queue."""
     queue: Destination
+    """It may be the one that the message is in."""
     index: NotRequired[int | None]
+    """Its new place in that queue, from 0."""
 
 
 class WithdrawQueuedOperation(TypedDict):
@@ -793,6 +944,7 @@ class WithdrawQueuedOperation(TypedDict):
 
     type: Literal["withdraw_queued"]
     messageId: str
+    """Of a message or a notice. Fails with `not_queued` once it has left its queue."""
 
 
 QueueMode: TypeAlias = Literal["one-at-a-time", "all"]
@@ -803,6 +955,7 @@ class SetSteeringModeOperation(TypedDict):
 
     type: Literal["set_steering_mode"]
     mode: QueueMode
+    """Applies from the next boundary."""
 
 
 class SetFollowUpModeOperation(TypedDict):
@@ -810,6 +963,7 @@ class SetFollowUpModeOperation(TypedDict):
 
     type: Literal["set_follow_up_mode"]
     mode: QueueMode
+    """Applies from the next boundary."""
 
 
 class CompactOperation(TypedDict):
@@ -817,6 +971,7 @@ class CompactOperation(TypedDict):
 
     type: Literal["compact"]
     customInstructions: NotRequired[str | None]
+    """Added to the request for the summary, such as what it must keep."""
 
 
 class RewindOperation(TypedDict):
@@ -824,6 +979,7 @@ class RewindOperation(TypedDict):
 
     type: Literal["rewind"]
     messageId: str
+    """The `id` of a user's message that is still in the transcript."""
 
 
 class ForkOperation(TypedDict):
@@ -831,6 +987,7 @@ class ForkOperation(TypedDict):
 
     type: Literal["fork"]
     entryId: str
+    """One that `get_fork_messages` gave."""
 
 
 class NewSessionOperation(TypedDict):
@@ -844,7 +1001,9 @@ class SetModelOperation(TypedDict):
 
     type: Literal["set_model"]
     provider: str
+    """With the current one, the address and the key stay. Any other must be a preset."""
     modelId: str
+    """What the provider calls the model."""
 
 
 class SetThinkingLevelOperation(TypedDict):
@@ -852,6 +1011,7 @@ class SetThinkingLevelOperation(TypedDict):
 
     type: Literal["set_thinking_level"]
     level: ThinkingLevel
+    """One that the model lacks becomes the nearest that it has."""
 
 
 class SetSystemPromptOperation(TypedDict):
@@ -859,6 +1019,7 @@ class SetSystemPromptOperation(TypedDict):
 
     type: Literal["set_system_prompt"]
     systemPrompt: str
+    """Replaces the whole of it. An empty one means none."""
 
 
 class RemoveToolOperation(TypedDict):
@@ -866,6 +1027,7 @@ class RemoveToolOperation(TypedDict):
 
     type: Literal["remove_tool"]
     name: str
+    """An unknown one fails with `invalid_input`."""
 
 
 class SetBudgetOperation(TypedDict):
@@ -873,6 +1035,7 @@ class SetBudgetOperation(TypedDict):
 
     type: Literal["set_budget"]
     budget: NotRequired[Budget | None]
+    """What was spent so far counts toward it."""
 
 
 class SetAutoCompactionOperation(TypedDict):
@@ -880,6 +1043,7 @@ class SetAutoCompactionOperation(TypedDict):
 
     type: Literal["set_auto_compaction"]
     enabled: bool
+    """It also decides whether an overflow is answered with a compaction."""
 
 
 class SetAutoRetryOperation(TypedDict):
@@ -887,6 +1051,7 @@ class SetAutoRetryOperation(TypedDict):
 
     type: Literal["set_auto_retry"]
     enabled: bool
+    """Takes the place of the option `retry.enabled`."""
 
 
 class GetStateOperation(TypedDict):
@@ -1015,7 +1180,7 @@ Operation: TypeAlias = (
 
 Command: TypeAlias = Operation
 
-CommandSource: TypeAlias = Literal["prompt", "skill", "extension"]
+CommandSource: TypeAlias = Literal["extension", "prompt", "skill"]
 
 
 class SourceInfo(TypedDict):
@@ -1037,8 +1202,11 @@ class CommandInfo(TypedDict):
     name: str
     """Without the slash. A skill's starts with `skill:`."""
     description: NotRequired[str | None]
+    """For a menu. Absent for a command that was registered without one."""
     source: CommandSource
+    """Whether it is a command, a template or a skill."""
     sourceInfo: SourceInfo
+    """Its file, if it has one."""
 
 
 class CompactionOptions(TypedDict):
@@ -1060,16 +1228,22 @@ class CompactionResult(TypedDict):
     """What a compaction made."""
 
     summary: str
+    """The text that now stands for the older messages."""
     firstKeptEntryId: str
+    """The session file's entry for the first message that stays, or for the summary if none does."""
     tokensBefore: int
+    """The size of the context before it."""
     estimatedTokensAfter: int
+    """The size of the summary and the messages that stay."""
     usage: Usage
+    """What the requests for the summary used."""
 
 
 class ContextAnswer(TypedDict):
     """What the model sees this time. The transcript stays as it is."""
 
     messages: NotRequired[list[Message] | None]
+    """Without it, they stay as they are. Calls and results that it leaves unpaired are repaired."""
 
 
 class ContextEvent(TypedDict):
@@ -1084,8 +1258,11 @@ class ContextUsage(TypedDict):
     """How much of the model's context window the conversation fills."""
 
     tokens: int
+    """The provider's last count, plus an estimate for what came after it."""
     contextWindow: int
+    """In tokens."""
     percent: float
+    """`tokens` as a percentage of the window. It can pass 100."""
 
 
 Disposition: TypeAlias = Literal["started", "queued", "handled"]
@@ -1132,13 +1309,14 @@ ErrorCode: TypeAlias = Literal[
     "internal",
 ]
 
-OutcomeStop: TypeAlias = Literal["stop", "length", "aborted", "error", "waiting"]
+OutcomeStop: TypeAlias = Literal["stop", "length", "aborted", "waiting", "error"]
 
 
 class Outcome(TypedDict):
     """How a prompt ended."""
 
     disposition: Disposition
+    """What became of the prompt when it was accepted."""
     delivered: bool
     """False when the prompt never entered the conversation."""
     duplicate: bool
@@ -1146,6 +1324,7 @@ class Outcome(TypedDict):
     text: str
     """The last reply to this prompt. Another prompt's answer never stands in."""
     stopReason: OutcomeStop
+    """Why the work ended."""
     messages: list[Message]
     """The messages of this call alone, from its prompt on."""
     usage: TotalUsage
@@ -1160,7 +1339,9 @@ class ErrorInfo(TypedDict):
     """Every failure of midrun. The code is stable, and the message is for people."""
 
     code: ErrorCode
+    """What a program should test for."""
     message: str
+    """Names the cause. Its wording may change."""
     outcome: NotRequired[Outcome | None]
     """What a prompt had achieved before it failed."""
     requestId: NotRequired[str | None]
@@ -1169,6 +1350,8 @@ class ErrorInfo(TypedDict):
 
 
 class AgentStartEvent(TypedDict):
+    """A run begins. One prompt may take several."""
+
     type: Literal["agent_start"]
 
 
@@ -1177,12 +1360,17 @@ class AgentEndEvent(TypedDict):
 
     type: Literal["agent_end"]
     messages: list[Message]
+    """What this run added. Of those that a compaction has replaced, only the last 2 MiB are kept."""
     willRetry: bool
+    """It failed, and a retry or a fallback model comes next."""
 
 
 class AgentSettledEvent(TypedDict):
+    """Nothing more will happen by itself. This, and not `agent_end`, is the end of the work."""
+
     type: Literal["agent_settled"]
     aborted: bool
+    """An abort cut the work short."""
     error: NotRequired[ErrorInfo | None]
     """The final failure, for those who have no outcome to read it from. Not every one leaves a failed reply."""
     pendingCalls: list[PendingCall]
@@ -1190,62 +1378,96 @@ class AgentSettledEvent(TypedDict):
 
 
 class TurnStartEvent(TypedDict):
+    """A turn begins: one reply, with its calls and their results."""
+
     type: Literal["turn_start"]
 
 
 class TurnEndEvent(TypedDict):
+    """The reply has ended, and so have its calls, unless they wait or were detached."""
+
     type: Literal["turn_end"]
     message: Message
+    """The reply."""
     toolResults: list[Message]
+    """The results of its calls, in call order."""
 
 
 class MessageStartEvent(TypedDict):
+    """A message is about to enter the transcript, or a reply begins to stream."""
+
     type: Literal["message_start"]
     message: Message
+    """A reply is still empty here. Any other message is whole."""
 
 
 class MessageUpdateEvent(TypedDict):
+    """The reply that is streaming has grown."""
+
     type: Literal["message_update"]
     assistantMessageEvent: AssistantMessageEvent
+    """Only what is new."""
 
 
 class MessageEndEvent(TypedDict):
+    """A message has entered the transcript."""
+
     type: Literal["message_end"]
     message: Message
+    """In its final form."""
 
 
 class ToolExecutionStartEvent(TypedDict):
+    """A call is about to be checked and run."""
+
     type: Literal["tool_execution_start"]
     toolCallId: str
+    """The call's `id` in the reply."""
     toolName: str
+    """As the model wrote it, so there may be no such tool."""
     args: dict[str, Any]
+    """The arguments, before they are checked."""
 
 
 class ToolOutput(TypedDict):
     """What a tool returns, or reports as progress."""
 
     content: list[Content]
+    """What the model sees."""
     details: NotRequired[Any]
     """For the program; the model never sees it."""
     isError: NotRequired[bool]
+    """Tells the model that the call failed. The run goes on."""
     terminate: NotRequired[bool]
     """When every result of a batch has this, the model is not asked again."""
 
 
 class ToolExecutionUpdateEvent(TypedDict):
+    """A running tool has reported progress."""
+
     type: Literal["tool_execution_update"]
     toolCallId: str
+    """The call's `id` in the reply."""
     toolName: str
+    """The tool that is running."""
     args: dict[str, Any]
+    """As in `tool_execution_start`."""
     partialResult: ToolOutput
+    """What the tool reported. The model never sees it."""
 
 
 class ToolExecutionEndEvent(TypedDict):
+    """A call has ended. Its result enters the transcript later, in call order."""
+
     type: Literal["tool_execution_end"]
     toolCallId: str
+    """The call's `id` in the reply."""
     toolName: str
+    """As in `tool_execution_start`."""
     result: ToolOutput
+    """As the `tool_result` handlers have left it."""
     isError: bool
+    """The call failed, or never ran."""
     durationMs: NotRequired[int | None]
     """Absent when the tool did not run."""
     waiting: NotRequired[bool]
@@ -1258,7 +1480,9 @@ class ToolExecutionDetachedEvent(TypedDict):
 
     type: Literal["tool_execution_detached"]
     toolCallId: str
+    """The call's `id` in the reply."""
     toolName: str
+    """The tool that goes on running."""
 
 
 class ToolCallWaitingEvent(TypedDict):
@@ -1282,6 +1506,7 @@ class ToolCallResolvedEvent(TypedDict):
 
     type: Literal["tool_call_resolved"]
     toolCallId: str
+    """As in its `tool_call_waiting`."""
 
 
 class QueueUpdateEvent(TypedDict):
@@ -1289,24 +1514,39 @@ class QueueUpdateEvent(TypedDict):
 
     type: Literal["queue_update"]
     steering: list[str]
+    """The texts of the steers, the next to enter first."""
     followUp: list[str]
+    """The texts of the follow-ups, the next to enter first."""
     steeringIds: list[str]
+    """One for each of `steering`, to edit, move or withdraw it by."""
     followUpIds: list[str]
+    """One for each of `followUp`, to edit, move or withdraw it by."""
 
 
 class AutoRetryStartEvent(TypedDict):
+    """A request has failed for a passing reason, and the wait before the next try begins."""
+
     type: Literal["auto_retry_start"]
     attempt: int
+    """1 for the first retry."""
     maxAttempts: int
+    """The option `retry.maxRetries`."""
     delayMs: int
+    """How long this wait is."""
     errorMessage: str
+    """Why the request failed."""
 
 
 class AutoRetryEndEvent(TypedDict):
+    """A series of retries is over."""
+
     type: Literal["auto_retry_end"]
     success: bool
+    """A reply succeeded."""
     attempt: int
+    """How many retries there were."""
     finalError: NotRequired[str | None]
+    """Why they were given up. Absent after a success."""
 
 
 ModelFallbackEvent = TypedDict(
@@ -1319,7 +1559,9 @@ class RequestRepairedEvent(TypedDict):
 
     type: Literal["request_repaired"]
     repair: str
+    """Which repair was made, such as `attachments`. docs/models.md lists them."""
     errorMessage: str
+    """The provider's refusal."""
 
 
 class RewoundEvent(TypedDict):
@@ -1327,25 +1569,39 @@ class RewoundEvent(TypedDict):
 
     type: Literal["rewound"]
     messageId: str
+    """The first message that left."""
 
 
 class CompactionStartEvent(TypedDict):
+    """The model is about to be asked for a summary of the older messages."""
+
     type: Literal["compaction_start"]
     reason: CompactionReason
+    """What set it off."""
 
 
 class CompactionEndEvent(TypedDict):
+    """A compaction is over. Without a `result`, it changed nothing."""
+
     type: Literal["compaction_end"]
     reason: CompactionReason
+    """As in its `compaction_start`."""
     result: NotRequired[CompactionResult | None]
+    """Absent if it failed or was aborted."""
     aborted: bool
+    """An abort ended it."""
     willRetry: bool
+    """It answered an overflow, and the request is now made again."""
     errorMessage: NotRequired[str | None]
+    """Why it failed. Absent after a success or an abort."""
 
 
 class ThinkingLevelChangedEvent(TypedDict):
+    """The thinking level was changed, from the next request on."""
+
     type: Literal["thinking_level_changed"]
     level: ThinkingLevel
+    """The new level."""
 
 
 class ExtensionErrorEvent(TypedDict):
@@ -1354,7 +1610,9 @@ class ExtensionErrorEvent(TypedDict):
 
     type: Literal["extension_error"]
     event: str
+    """The handler's name, or what was left out: `tools`, `prompts` or `skills`."""
     error: str
+    """What went wrong, for a person."""
 
 
 class PartialArguments(TypedDict):
@@ -1370,9 +1628,13 @@ class RunningTool(TypedDict):
     """A call that has started and not ended."""
 
     toolCallId: str
+    """The call's `id` in the reply."""
     toolName: str
+    """The tool that is running."""
     args: dict[str, Any]
+    """As in `tool_execution_start`."""
     partialResult: NotRequired[ToolOutput | None]
+    """The latest progress, if it has reported any."""
     detached: NotRequired[bool]
     """Whether it runs in the background, since a steer could not wait for it."""
 
@@ -1381,9 +1643,13 @@ class QueueState(TypedDict):
     """Both queues, whole: the texts, and their ids in the same order."""
 
     steering: list[str]
+    """The texts of the steers, the next to enter first."""
     followUp: list[str]
+    """The texts of the follow-ups, the next to enter first."""
     steeringIds: list[str]
+    """One for each of `steering`, to edit, move or withdraw it by."""
     followUpIds: list[str]
+    """One for each of `followUp`, to edit, move or withdraw it by."""
 
 
 class SnapshotEvent(TypedDict):
@@ -1391,14 +1657,19 @@ class SnapshotEvent(TypedDict):
 
     type: Literal["snapshot"]
     messages: list[Message]
+    """The transcript, without the reply that is streaming."""
     partial: Message | None
     """The reply that is streaming, as far as it has come."""
     partialArguments: list[PartialArguments]
     """The argument text of that reply's calls, which later `toolcall_delta`s extend."""
     runningTools: list[RunningTool]
+    """The calls that have started and not ended, detached ones included."""
     pendingCalls: list[PendingCall]
+    """The calls that wait for an answer, those of descendants included."""
     queue: QueueState
+    """The messages that are queued."""
     isStreaming: bool
+    """Whether work is under way, so that an `agent_settled` is still to come."""
     runStart: NotRequired[int | None]
     """Where in `messages` the work under way began."""
 
@@ -1445,16 +1716,23 @@ Hook: TypeAlias = Literal[
 
 
 class ContinueAction(TypedDict):
+    """Passes it on as it is, as does no answer."""
+
     action: Literal["continue"]
 
 
 class HandledAction(TypedDict):
+    """Takes it: nothing is queued, and the sender is told `handled`."""
+
     action: Literal["handled"]
 
 
 class TransformAction(TypedDict):
+    """Passes other text on in its place."""
+
     action: Literal["transform"]
     text: str
+    """What later handlers get, and then the model."""
 
 
 InputAction: TypeAlias = ContinueAction | HandledAction | TransformAction
@@ -1465,8 +1743,11 @@ class InputEvent(TypedDict):
 
     type: Literal["input"]
     text: str
+    """As earlier handlers have left it. Templates and skills are not yet expanded."""
     images: list[Content]
+    """The message's image blocks."""
     documents: NotRequired[list[Content]]
+    """The message's document blocks. Absent when there are none."""
 
 
 InputKind: TypeAlias = Literal["text", "image", "document"]
@@ -1478,8 +1759,11 @@ class KnownModel(TypedDict):
     name: str
     """`provider/id`, as the option `model` takes it."""
     provider: str
+    """The preset that serves it."""
     id: str
+    """What the provider calls it. It may contain slashes."""
     contextWindow: int
+    """In tokens."""
     maxTokens: int
     """The most tokens of one reply."""
     cost: NotRequired[Prices | None]
@@ -1487,6 +1771,7 @@ class KnownModel(TypedDict):
     thinkingLevels: list[ThinkingLevel]
     """Any other level becomes the nearest of these."""
     input: list[InputKind]
+    """What it can read."""
 
 
 class Limits(TypedDict):
@@ -1497,11 +1782,15 @@ class Limits(TypedDict):
     queue_messages: NotRequired[int]
     """Both queues together."""
     queue_text_bytes: NotRequired[int]
+    """The text in both queues together. The default is 8 MiB."""
     queue_image_bytes: NotRequired[int]
     """Images and documents."""
     rpc_line_bytes: NotRequired[int]
+    """One line that is sent to `midrun-rpc`. The default is 64 MiB."""
     stream_event_bytes: NotRequired[int]
+    """One event of a provider's stream. The default is 16 MiB."""
     reply_bytes: NotRequired[int]
+    """One whole reply of a model or an MCP server. The default is 64 MiB."""
     tool_result_bytes: NotRequired[int]
     """A tool result's text as the model sees it. The transcript keeps it whole."""
     event_buffer_bytes: NotRequired[int]
@@ -1597,7 +1886,9 @@ class ToolSpec(TypedDict):
     """A tool as the model sees it."""
 
     name: str
+    """Up to 64 letters, digits, `_` and `-`."""
     description: str
+    """Tells the model what the tool does, and when to call it."""
     parameters: Any
     """A JSON Schema of type `object`."""
 
@@ -1613,8 +1904,11 @@ class ModelRequest(TypedDict):
     tools: list[ToolSpec]
     """The same allocation until the tools change."""
     toolChoice: ToolChoice
+    """Whether this reply may, must or must not call a tool."""
     thinkingLevel: ThinkingLevel
+    """As it was asked for. It is the model's job to fit it to the levels that it has."""
     sessionId: str
+    """The same for every request of a conversation, so it can key a prompt cache."""
 
 
 class Notice(TypedDict):
@@ -1622,7 +1916,9 @@ class Notice(TypedDict):
     them."""
 
     text: NotRequired[str]
+    """The model reads it as a user's message."""
     deliver_as: NotRequired[StreamingBehavior]
+    """When it enters. The default is `steer`."""
     trigger_turn: NotRequired[bool]
     """Starts a run if the session is idle and its last run was not aborted."""
     urgent: NotRequired[bool]
@@ -1659,10 +1955,13 @@ class RetryOptions(TypedDict):
     """How a request that failed for a passing reason is made again."""
 
     enabled: NotRequired[bool]
+    """With false, a transient failure is not retried. The default is true."""
     max_retries: NotRequired[int]
+    """How many times in a row a request is repeated. The default is 3."""
     base_delay_ms: NotRequired[int]
     """Doubles with each attempt. Each wait is up to a quarter shorter, at random."""
     max_delay_ms: NotRequired[int]
+    """The longest wait, by default 60 000. If the provider asks for a longer one, the request fails at once."""
 
 
 WhenWaiting: TypeAlias = Literal["deny", "hold"]
@@ -1674,16 +1973,23 @@ class SessionOptions(TypedDict):
     """All that a session is opened with."""
 
     system_prompt: NotRequired[str | None]
+    """Sent with every request. By default there is none."""
     mcp_servers: NotRequired[Mapping[str, McpServer]]
     """MCP servers by name, whose tools the model is offered. They connect before the first run."""
     messages: NotRequired[Sequence[Mapping[str, Any]]]
     """History to start from."""
     thinking_level: NotRequired[ThinkingLevel]
+    """The default is `off`. A level that the model lacks becomes the nearest that it has."""
     steering_mode: NotRequired[QueueMode]
+    """How many steers a turn takes. A mode that was set later, and stored, outranks this."""
     follow_up_mode: NotRequired[QueueMode]
+    """How many follow-ups a turn takes. A mode that was set later, and stored, outranks this."""
     retry: NotRequired[RetryOptions]
+    """How a request is made again after a transient failure."""
     compaction: NotRequired[CompactionOptions]
+    """When the older messages are replaced by a summary."""
     limits: NotRequired[Limits]
+    """The sizes and counts past which the session refuses."""
     max_turns: NotRequired[int | None]
     """A prompt that needs more turns than this fails. 0 is unlimited, as is the default."""
     budget: NotRequired[Budget]
@@ -1701,6 +2007,7 @@ class SessionOptions(TypedDict):
     session_file: NotRequired[str | PathLike[str] | None]
     """Without one, the session lives in memory."""
     sync: NotRequired[SyncMode]
+    """When the session file is flushed to the disk. The default is `settlement`."""
     prompts_dir: NotRequired[Paths | None]
     """Folders or files of prompt templates."""
     skills_dir: NotRequired[Paths | None]
@@ -1711,27 +2018,42 @@ class SessionState(TypedDict):
     """A session's settings, and what it is doing."""
 
     model: ModelInfo
+    """The session's own, also while a fallback stands in for it."""
     thinkingLevel: ThinkingLevel
+    """As it was set, whether or not the model has that level."""
     isStreaming: bool
     """True from `started` until the settlement."""
     isCompacting: bool
+    """True while a compaction is under way, whatever set it off."""
     steeringMode: QueueMode
+    """How many steers a turn takes."""
     followUpMode: QueueMode
+    """How many follow-ups a turn takes."""
     sessionFile: NotRequired[str | None]
+    """Its absolute path. Absent for a session without a file."""
     sessionId: str
+    """A new conversation gets a new one."""
     autoCompactionEnabled: bool
+    """Whether compaction runs by itself."""
     messageCount: int
+    """The length of the transcript, which a compaction shortens."""
     pendingMessageCount: int
+    """The messages in both queues, notices aside."""
 
 
 class TokenTotals(TypedDict):
     """The tokens that a session has used."""
 
     input: int
+    """Of prompts, apart from the cached ones."""
     output: int
+    """Of replies, thinking included."""
     cacheRead: int
+    """Of prompts, read from the provider's cache."""
     cacheWrite: int
+    """Of prompts, written to the provider's cache."""
     total: int
+    """The sum of the four."""
 
 
 class SessionStats(TypedDict):
@@ -1739,15 +2061,25 @@ class SessionStats(TypedDict):
     session."""
 
     sessionFile: NotRequired[str | None]
+    """Its absolute path. Absent for a session without a file."""
     sessionId: str
+    """A new conversation gets a new one."""
     userMessages: int
+    """Prompts, steers and follow-ups that were delivered."""
     assistantMessages: int
+    """Replies, failed and aborted ones included."""
     toolCalls: int
+    """The calls in those replies, whether or not they ran."""
     toolResults: int
+    """Results, errors included."""
     totalMessages: int
+    """Of every role, so notices and summaries count too."""
     tokens: TokenTotals
+    """Of the session's own requests, without its children's."""
     cost: float
+    """US dollars for those tokens. Zero unless the model has prices."""
     contextUsage: NotRequired[ContextUsage | None]
+    """Absent when the model's context window is unknown."""
 
 
 SessionStatus: TypeAlias = Literal["idle", "running", "waiting"]
@@ -1757,7 +2089,9 @@ class SpawnOptions(TypedDict):
     """What one spawn may set."""
 
     max_turns: NotRequired[int | None]
+    """The turn after which it is told to wrap up, or 0 for no limit. By default, its type's."""
     grace_turns: NotRequired[int | None]
+    """How many more turns it gets before it is stopped. By default, its type's."""
     foreground: NotRequired[bool]
     """For an agent that a caller waits on, and stops if it is itself cancelled. It never waits for a slot."""
 
@@ -1803,7 +2137,9 @@ class SupervisorEvent(TypedDict):
     """Each event carries the agent's record as it then stood."""
 
     type: AgentChange
+    """What has changed."""
     record: AgentRecord
+    """The whole record, after the change."""
 
 
 class SupervisorOptions(TypedDict):
@@ -1827,10 +2163,13 @@ class ToolCall(TypedDict):
     """A model's request to run a tool."""
 
     id: str
+    """Unique over the session's life: one that the model repeats or leaves out is replaced."""
     name: str
+    """As the model wrote it, so there may be no such tool."""
     arguments: dict[str, Any]
     """Empty when the model sent something other than a JSON object."""
     thoughtSignature: NotRequired[str | None]
+    """Opaque data that the provider wants back with the call."""
 
 
 class ToolCallEvent(TypedDict):
@@ -1838,7 +2177,9 @@ class ToolCallEvent(TypedDict):
 
     type: Literal["tool_call"]
     toolCallId: str
+    """Unique over the session's life."""
     toolName: str
+    """The tool that would run."""
     input: dict[str, Any]
     """The values that the tool will get."""
     approved: bool
@@ -1851,7 +2192,9 @@ class ToolCallVerdict(TypedDict):
     """A field that is misspelled blocks the call, as any other failure of the handler does."""
 
     block: NotRequired[bool]
+    """Keeps the call from running. It gets an error result."""
     reason: NotRequired[str | None]
+    """What the model is told of a block. An answer that has it must also have `block` or `defer`."""
     defer: NotRequired[bool]
     """Makes the call wait for approval, unless it is blocked."""
 
@@ -1861,11 +2204,17 @@ class ToolResultEvent(TypedDict):
 
     type: Literal["tool_result"]
     toolCallId: str
+    """The call that this answers."""
     toolName: str
+    """The tool that was called."""
     input: dict[str, Any]
+    """The arguments of the call."""
     content: list[Content]
+    """What the model would see, as earlier handlers have left it."""
     details: Any
+    """For the program; the model never sees it."""
     isError: bool
+    """Whether the model would be told that the call failed."""
     agentId: NotRequired[str | None]
     """The agent that made the call, if a child agent did."""
 
@@ -1875,9 +2224,13 @@ class ToolResultPatch(TypedDict):
     content."""
 
     content: NotRequired[list[Content] | None]
+    """What the model sees."""
     details: NotRequired[Any]
+    """For the program; the model never sees it."""
     isError: NotRequired[bool | None]
+    """Whether the model is told that the call failed."""
     terminate: NotRequired[bool | None]
+    """When every result of a batch has this, the model is not asked again."""
 
 
 OPTION_NAMES = frozenset(

@@ -26,10 +26,13 @@ pub(crate) struct Policy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct RetryOptions {
+    /// With false, a transient failure is not retried. The default is true.
     pub enabled: bool,
+    /// How many times in a row a request is repeated. The default is 3.
     pub max_retries: u32,
     /// Doubles with each attempt. Each wait is up to a quarter shorter, at random.
     pub base_delay_ms: u64,
+    /// The longest wait, by default 60 000. If the provider asks for a longer one, the request fails at once.
     pub max_delay_ms: u64,
 }
 

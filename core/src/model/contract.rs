@@ -44,13 +44,19 @@ pub type Memo = Option<Box<dyn Any + Send>>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelInfo {
+    /// What the provider calls the model.
     pub id: String,
+    /// The wire format, such as `anthropic-messages`. It is `scripted` for a script, and `function` for a function.
     pub api: String,
+    /// The preset, or the label of an endpoint, which by default is `custom`.
     pub provider: String,
+    /// Without its query. Absent for a model that is not behind an HTTP API.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
+    /// In tokens. Without it, compaction waits for the provider's overflow error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_window: Option<u64>,
+    /// The most tokens of one reply, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<u64>,
 }
@@ -74,9 +80,13 @@ pub struct Request {
     pub messages: Arc<Vec<Arc<Message>>>,
     /// The same allocation until the tools change.
     pub tools: Arc<[Arc<ToolSpec>]>,
+    /// Whether this reply may, must or must not call a tool.
     pub tool_choice: ToolChoice,
+    /// As it was asked for. It is the model's job to fit it to the levels that it has.
     pub thinking_level: ThinkingLevel,
+    /// The same for every request of a conversation, so it can key a prompt cache.
     pub session_id: Arc<str>,
+    /// The session's limit on one event of the provider's stream, which the model is to enforce.
     #[serde(skip)]
     pub stream_event_bytes: usize,
     /// Which open session waits for the reply, so that a model function cannot wait for it in turn.
@@ -105,7 +115,9 @@ pub enum ToolChoice {
 /// A tool as the model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolSpec {
+    /// Up to 64 letters, digits, `_` and `-`.
     pub name: String,
+    /// Tells the model what the tool does, and when to call it.
     pub description: String,
     /// A JSON Schema of type `object`.
     pub parameters: Value,
@@ -130,28 +142,39 @@ pub enum Delta {
     EndBlock,
     /// Opens the reply's next call; calls count from 0. An id that is empty or was used before is replaced.
     Call {
+        /// The provider's id for the call, which its result will carry.
         id: String,
+        /// The tool that it calls.
         name: String,
     },
     /// A piece of the argument text of that call. Pieces of different calls may interleave.
     Arguments {
+        /// The call's number in this reply.
         call: usize,
+        /// More of its JSON.
         text: String,
     },
+    /// Becomes the `thought_signature` of that call.
     CallSignature {
+        /// The call's number in this reply.
         call: usize,
+        /// Opaque data that the provider wants back with the call.
         signature: String,
     },
+    /// The provider's own id for the reply.
     ResponseId(String),
     /// Becomes the reply's `signature_scope`.
     SignatureScope(String),
     /// The provider refused the request, which was repaired and sent again. It becomes `request_repaired`.
     Repaired {
+        /// Which repair was made, such as `attachments`.
         repair: String,
+        /// The provider's refusal.
         error_message: String,
     },
     /// The whole usage so far.
     Usage(Usage),
+    /// The reply is whole. A stream that ends without this has failed.
     Stop(Stop),
 }
 
@@ -160,6 +183,7 @@ pub enum Delta {
 pub enum Stop {
     /// The model finished. The calls received decide between `stop` and `toolUse`.
     Done,
+    /// The reply was cut at the output limit.
     Length,
     /// The provider wants the reply sent back so that it can go on.
     Pause,
@@ -168,9 +192,11 @@ pub enum Stop {
 /// Why a request failed, and whether to make it again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
+    /// What the prompt fails with, if no retry or fallback succeeds.
     pub error: Error,
     /// Whether the same request may succeed later.
     pub transient: bool,
+    /// How long the provider asks to wait. It outranks the back-off.
     pub retry_after: Option<Duration>,
 }
 

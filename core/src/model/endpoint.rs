@@ -16,11 +16,15 @@ pub(super) const EXAMPLE: &str = "openai/gpt-6.2-sol";
 #[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Endpoint {
+    /// What the provider calls the model.
     pub id: String,
     /// A preset, which fills in what is left out. Beside `api` and `baseUrl` it is only a label.
     pub provider: Option<String>,
+    /// By default, the preset's.
     pub api: Option<Api>,
+    /// The URL to which the API's own path is added. A query in it is kept. By default, the preset's.
     pub base_url: Option<String>,
+    /// By default the preset's variable is read, but only for the preset's own URL.
     pub api_key: Option<String>,
     /// Gives the key anew for each request, in place of `api_key`.
     #[serde(skip)]
@@ -37,11 +41,14 @@ pub struct Endpoint {
     pub max_tokens: Option<u64>,
     /// The name under which Chat Completions gets `maxTokens`.
     pub max_tokens_field: Option<MaxTokensField>,
+    /// By default none is sent. It is also left out for a model that is known to refuse it.
     pub temperature: Option<f64>,
     /// Merged into each request. A null removes the field.
     #[serde(default)]
     pub extra_body: Map<String, Value>,
+    /// The prices for `usage.cost` and budgets. By default, the catalogue's.
     pub cost: Option<Prices>,
+    /// The default is `short`.
     pub prompt_cache: Option<PromptCache>,
     /// How Claude or Gemini is asked to think: by a level, or by a number of tokens. By default the model decides.
     pub thinking_mode: Option<ThinkingMode>,
@@ -54,12 +61,16 @@ pub struct Endpoint {
 /// The wire format that a server speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Api {
+    /// OpenAI's Chat Completions, which most other servers speak too.
     #[serde(rename = "openai-completions")]
     OpenAiCompletions,
+    /// Anthropic's Messages.
     #[serde(rename = "anthropic-messages")]
     AnthropicMessages,
+    /// OpenAI's Responses.
     #[serde(rename = "openai-responses")]
     OpenAiResponses,
+    /// The Gemini API.
     #[serde(rename = "google-generative-ai")]
     GoogleGenerativeAi,
 }
@@ -68,7 +79,9 @@ pub enum Api {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MaxTokensField {
+    /// The older name, which most servers take.
     MaxTokens,
+    /// The name that OpenAI wants.
     MaxCompletionTokens,
 }
 
@@ -76,9 +89,12 @@ pub enum MaxTokensField {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PromptCache {
+    /// The request does not ask for caching.
     Off,
+    /// Five minutes.
     #[default]
     Short,
+    /// An hour for Claude, which charges more to write it.
     Long,
 }
 
@@ -86,7 +102,9 @@ pub enum PromptCache {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ThinkingMode {
+    /// By a level, within which the model decides how long to think.
     Adaptive,
+    /// By a number of tokens, which follows from the level.
     Budget,
 }
 

@@ -9,7 +9,9 @@ use crate::vocabulary::{Cost, Usage};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Prices {
+    /// For the part of the prompt that was neither read from the cache nor written to it.
     pub input: f64,
+    /// For the reply, thinking included.
     pub output: f64,
     /// By default, the price of input.
     pub cache_read: Option<f64>,

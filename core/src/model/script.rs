@@ -13,9 +13,11 @@ use crate::vocabulary::{ErrorCode, json};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Script {
+    /// One for each request. In JSON, a string stands for a reply of that text.
     #[serde(deserialize_with = "replies")]
     #[schemars(with = "Vec<WrittenReply>")]
     pub replies: Vec<ScriptedReply>,
+    /// In tokens. With one, the session compacts at its threshold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_window: Option<u64>,
 }
@@ -26,13 +28,17 @@ pub struct Script {
 pub struct ScriptedReply {
     /// Streams word by word.
     pub text: String,
+    /// Streams word by word, before the text.
     pub thinking: String,
+    /// They follow the text.
     pub tool_calls: Vec<ScriptedCall>,
+    /// The default is `stop`.
     pub stop_reason: ScriptedStop,
     /// Fails with this message, after any text.
     pub error: Option<String>,
     /// Fails as this HTTP status would: 503 is retried, 401 is not.
     pub status: Option<u16>,
+    /// Without it, every count is 0.
     pub usage: Option<ScriptedUsage>,
     /// The wait before the first piece.
     pub delay_ms: u64,
@@ -51,6 +57,7 @@ pub struct ScriptedReply {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScriptedCall {
+    /// The tool to call. It need not exist.
     pub name: String,
     /// An object, or a string that is sent as it is, to test broken JSON.
     #[serde(default)]
@@ -64,8 +71,10 @@ pub struct ScriptedCall {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ScriptedStop {
+    /// The reply is whole.
     #[default]
     Stop,
+    /// As if it were cut at the output limit.
     Length,
 }
 
@@ -73,9 +82,13 @@ pub enum ScriptedStop {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct ScriptedUsage {
+    /// Tokens of the prompt, apart from the cached ones.
     pub input: u64,
+    /// Tokens of the reply.
     pub output: u64,
+    /// Tokens of the prompt that were read from the cache.
     pub cache_read: u64,
+    /// Tokens of the prompt that were written to the cache.
     pub cache_write: u64,
 }
 

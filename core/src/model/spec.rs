@@ -26,8 +26,11 @@ use crate::vocabulary::{Error, ErrorCode, Result, json};
 pub enum ModelSpec {
     /// `provider/id`, where the provider is a preset. The id may contain slashes.
     Name(String),
+    /// A model behind an HTTP API, described in full.
     Endpoint(Box<Endpoint>),
+    /// Replies that are written beforehand, for tests and demos.
     Scripted(ScriptedModel),
+    /// A model of the program's own. Requests that it refuses are repaired too.
     Custom(Arc<dyn Model>),
     /// See [`ModelSpec::within`].
     Within(Option<Box<Self>>, Environment),

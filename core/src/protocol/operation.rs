@@ -22,7 +22,12 @@ pub enum Operation {
     /// Starts a run or joins a queue, and gives the `disposition`.
     Prompt(UserInput),
     /// As `prompt`, but gives the outcome, at the settlement.
-    Run { input: UserInput, output: Option<OutputRequest> },
+    Run {
+        /// The message, in the fields of `prompt`.
+        input: UserInput,
+        /// Asks for a validated value.
+        output: Option<OutputRequest>,
+    },
     /// Queues a message for the end of the current turn, which `now` brings forward.
     Steer(UserInput),
     /// Queues a message for when there is no other work.
@@ -34,13 +39,24 @@ pub enum Operation {
     /// As `continue`, but gives the outcome, at the settlement.
     Resume {},
     /// Answers a call that waits, and gives the outcome of the next settlement.
-    ResolveCall { tool_call_id: String, answer: CallAnswer },
+    ResolveCall {
+        /// One of `pendingCalls`. Any other fails with `not_waiting`.
+        tool_call_id: String,
+        /// It must fit the call's `kind`.
+        answer: CallAnswer,
+    },
     /// Cancels one running or detached call, and answers when it has ended.
-    StopCall { tool_call_id: String },
+    StopCall {
+        /// A call that is neither running nor detached fails with `not_running`.
+        tool_call_id: String,
+    },
     /// Answers when the work accepted so far has settled.
     Settled {},
     /// Stops the run, and answers when it has ended.
-    Abort { queued: Option<AbortMode> },
+    Abort {
+        /// What becomes of the queued messages. By default they continue in a new run.
+        queued: Option<AbortMode>,
+    },
     /// Clears the queues and aborts, as one step.
     Interrupt {},
     /// Ends the wait before a retry, and gives up.
@@ -48,42 +64,93 @@ pub enum Operation {
     /// Empties both queues and hands their messages back.
     ClearQueue {},
     /// Replaces the text of a queued message.
-    EditQueued { message_id: String, message: String },
+    EditQueued {
+        /// Fails with `not_queued` once the message has left its queue.
+        message_id: String,
+        /// The new text.
+        message: String,
+    },
     /// Moves a queued message. Without an `index` it goes last.
-    MoveQueued { message_id: String, queue: Destination, index: Option<usize> },
+    MoveQueued {
+        /// Fails with `not_queued` once the message has left its queue.
+        message_id: String,
+        /// It may be the one that the message is in.
+        queue: Destination,
+        /// Its new place in that queue, from 0.
+        index: Option<usize>,
+    },
     /// Hands one queued message back.
-    WithdrawQueued { message_id: String },
+    WithdrawQueued {
+        /// Of a message or a notice. Fails with `not_queued` once it has left its queue.
+        message_id: String,
+    },
     /// Sets how many steers a turn takes.
-    SetSteeringMode { mode: QueueMode },
+    SetSteeringMode {
+        /// Applies from the next boundary.
+        mode: QueueMode,
+    },
     /// Sets how many follow-ups a turn takes.
-    SetFollowUpMode { mode: QueueMode },
+    SetFollowUpMode {
+        /// Applies from the next boundary.
+        mode: QueueMode,
+    },
     /// Summarizes the older messages of an idle session.
-    Compact { custom_instructions: Option<String> },
+    Compact {
+        /// Added to the request for the summary, such as what it must keep.
+        custom_instructions: Option<String>,
+    },
     /// Drops that message of the user's and all after it, and hands the message back.
-    Rewind { message_id: String },
+    Rewind {
+        /// The `id` of a user's message that is still in the transcript.
+        message_id: String,
+    },
     /// `rewind` as Pi's client asks for it.
-    Fork { entry_id: String },
+    Fork {
+        /// One that `get_fork_messages` gave.
+        entry_id: String,
+    },
     /// Stops the run and begins an empty conversation.
     NewSession {},
     /// Changes the model from the next request on. The session's own endpoint counts as a provider.
-    SetModel { provider: String, model_id: String },
+    SetModel {
+        /// With the current one, the address and the key stay. Any other must be a preset.
+        provider: String,
+        /// What the provider calls the model.
+        model_id: String,
+    },
     /// Applies from the next request.
-    SetThinkingLevel { level: ThinkingLevel },
+    SetThinkingLevel {
+        /// One that the model lacks becomes the nearest that it has.
+        level: ThinkingLevel,
+    },
     /// Applies from the next request.
-    SetSystemPrompt { system_prompt: String },
+    SetSystemPrompt {
+        /// Replaces the whole of it. An empty one means none.
+        system_prompt: String,
+    },
     /// Withdraws a tool from the next request on.
-    RemoveTool { name: String },
+    RemoveTool {
+        /// An unknown one fails with `invalid_input`.
+        name: String,
+    },
     /// Replaces the budget. Null sets no limit.
     SetBudget {
+        /// What was spent so far counts toward it.
         // Required, so that a misspelled field cannot lift the limit.
         #[serde(deserialize_with = "Option::deserialize")]
         #[schemars(with = "Option<Budget>")]
         budget: Option<Budget>,
     },
     /// Turns compaction near the end of the context window on or off.
-    SetAutoCompaction { enabled: bool },
+    SetAutoCompaction {
+        /// It also decides whether an overflow is answered with a compaction.
+        enabled: bool,
+    },
     /// Turns retries on or off.
-    SetAutoRetry { enabled: bool },
+    SetAutoRetry {
+        /// Takes the place of the option `retry.enabled`.
+        enabled: bool,
+    },
     /// Gives the settings, and what the session is doing.
     GetState {},
     /// Gives the `snapshot` event.

@@ -36,6 +36,7 @@ pub struct Response {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ResponseType {
+    /// The only value.
     Response,
 }
 

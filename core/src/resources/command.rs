@@ -11,9 +11,12 @@ use serde::{Deserialize, Serialize};
 pub struct CommandInfo {
     /// Without the slash. A skill's starts with `skill:`.
     pub name: String,
+    /// For a menu. Absent for a command that was registered without one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// Whether it is a command, a template or a skill.
     pub source: CommandSource,
+    /// Its file, if it has one.
     pub source_info: SourceInfo,
 }
 
@@ -23,7 +26,9 @@ pub struct CommandInfo {
 pub enum CommandSource {
     /// Registered by the program.
     Extension,
+    /// A prompt template.
     Prompt,
+    /// A skill, whose instructions take the word's place.
     Skill,
 }
 

@@ -15,14 +15,23 @@ use crate::vocabulary::{Content, ErrorCode, Message, ThinkingLevel, ToolOutput, 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Hook {
+    /// Before a text starts a run or joins a queue. It can take the text, or replace it.
     Input,
+    /// Before each request. It can change that request's model, tools and system prompt.
     BeforeRequest,
+    /// Before each request. It can change the messages that the model sees.
     Context,
+    /// Before a call runs. It can block the call, or make it wait for approval.
     ToolCall,
+    /// Before a result is shown to anyone. It can replace the result.
     ToolResult,
+    /// After each turn that neither failed nor was aborted. It can add entries, and ask for another request.
     TurnEnd,
+    /// After each run that neither failed nor was aborted. It can add entries, and ask for another request.
     AgentBeforeSettle,
+    /// Once for a conversation: before its next run, or at `close` if none came.
     SessionStart,
+    /// At `close`. Its handlers run side by side, and have 3 s in all.
     SessionShutdown,
 }
 
@@ -42,8 +51,11 @@ impl Hook {
 /// What an `input` handler is told.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct InputEvent {
+    /// As earlier handlers have left it. Templates and skills are not yet expanded.
     pub text: String,
+    /// The message's image blocks.
     pub images: Vec<Content>,
+    /// The message's document blocks. Absent when there are none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub documents: Vec<Content>,
 }
@@ -52,16 +64,24 @@ pub struct InputEvent {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "camelCase")]
 pub enum InputAction {
+    /// Passes it on as it is, as does no answer.
     Continue,
+    /// Takes it: nothing is queued, and the sender is told `handled`.
     Handled,
-    Transform { text: String },
+    /// Passes other text on in its place.
+    Transform {
+        /// What later handlers get, and then the model.
+        text: String,
+    },
 }
 
 /// What a `tool_call` handler is told.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolCallEvent {
+    /// Unique over the session's life.
     pub tool_call_id: String,
+    /// The tool that would run.
     pub tool_name: String,
     /// The values that the tool will get.
     pub input: Map<String, Value>,
@@ -77,7 +97,9 @@ pub struct ToolCallEvent {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolCallVerdict {
+    /// Keeps the call from running. It gets an error result.
     pub block: bool,
+    /// What the model is told of a block. An answer that has it must also have `block` or `defer`.
     pub reason: Option<String>,
     /// Makes the call wait for approval, unless it is blocked.
     pub defer: bool,
@@ -89,9 +111,11 @@ pub struct ToolCallVerdict {
 pub struct BeforeRequestEvent {
     /// 1 for the first request of a prompt.
     pub turn: u32,
+    /// Empty when there is none.
     pub system_prompt: String,
     /// The names of the tools.
     pub tools: Vec<String>,
+    /// The model that is about to be asked.
     pub model: ModelInfo,
     /// Of the whole session so far.
     pub usage: TotalUsage,
@@ -101,13 +125,16 @@ pub struct BeforeRequestEvent {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct BeforeRequestAnswer {
+    /// Replaces the whole of it.
     pub system_prompt: Option<String>,
     /// Some of the event's tools. The others cannot be called in this turn.
     pub tools: Option<Vec<String>>,
+    /// Whether the model may, must or must not call a tool.
     pub tool_choice: Option<ToolChoice>,
     /// `provider/id`, or the JSON of an endpoint.
     #[schemars(with = "Option<ModelSpec>")]
     pub model: Option<Value>,
+    /// In place of the session's.
     pub thinking_level: Option<ThinkingLevel>,
 }
 
@@ -122,6 +149,7 @@ pub struct ContextEvent {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ContextAnswer {
+    /// Without it, they stay as they are. Calls and results that it leaves unpaired are repaired.
     pub messages: Option<Vec<Arc<Message>>>,
 }
 
@@ -129,11 +157,17 @@ pub struct ContextAnswer {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolResultEvent {
+    /// The call that this answers.
     pub tool_call_id: String,
+    /// The tool that was called.
     pub tool_name: String,
+    /// The arguments of the call.
     pub input: Map<String, Value>,
+    /// What the model would see, as earlier handlers have left it.
     pub content: Vec<Content>,
+    /// For the program; the model never sees it.
     pub details: Option<Value>,
+    /// Whether the model would be told that the call failed.
     pub is_error: bool,
     /// The agent that made the call, if a child agent did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -144,9 +178,13 @@ pub struct ToolResultEvent {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ToolResultPatch {
+    /// What the model sees.
     pub content: Option<Vec<Content>>,
+    /// For the program; the model never sees it.
     pub details: Option<Value>,
+    /// Whether the model is told that the call failed.
     pub is_error: Option<bool>,
+    /// When every result of a batch has this, the model is not asked again.
     pub terminate: Option<bool>,
 }
 
@@ -160,6 +198,7 @@ pub struct BoundaryEvent {
     pub tool_results: Vec<Arc<Message>>,
     /// What earlier handlers have asked for.
     pub entries: Vec<BoundaryEntry>,
+    /// Whether an earlier handler has asked for one more request.
     pub r#continue: bool,
 }
 
@@ -167,6 +206,7 @@ pub struct BoundaryEvent {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BoundaryAnswer {
+    /// Added to the transcript. To keep those of earlier handlers, begin with the event's `entries`.
     pub entries: Option<Vec<BoundaryEntry>>,
     /// Asks for one more request.
     pub r#continue: Option<bool>,
@@ -176,7 +216,9 @@ pub struct BoundaryAnswer {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "an entry must be text, or a message whose role is user or custom")]
 pub enum BoundaryEntry {
+    /// Becomes a `custom` message of the type `handler`.
     Text(String),
+    /// Its role must be `user` or `custom`. Its `id` is not kept.
     Message(Box<Message>),
 }
 

@@ -21,20 +21,29 @@ pub struct SessionOptions {
     pub model: Option<ModelSpec>,
     /// Tried in order when a model's retries run out or its account is empty.
     pub fallback_models: Vec<ModelSpec>,
+    /// Sent with every request. By default there is none.
     pub system_prompt: Option<String>,
+    /// The functions that the model may call.
     #[serde(skip)]
     pub tools: Vec<Tool>,
+    /// Each is asked for further tools before a run, and is closed with the session.
     #[serde(skip)]
     pub tool_sources: Vec<Arc<dyn ToolSource>>,
     /// MCP servers by name, whose tools the model is offered. They connect before the first run.
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// History to start from.
     pub messages: Vec<Message>,
+    /// The default is `off`. A level that the model lacks becomes the nearest that it has.
     pub thinking_level: ThinkingLevel,
+    /// How many steers a turn takes. A mode that was set later, and stored, outranks this.
     pub steering_mode: QueueMode,
+    /// How many follow-ups a turn takes. A mode that was set later, and stored, outranks this.
     pub follow_up_mode: QueueMode,
+    /// How a request is made again after a transient failure.
     pub retry: RetryOptions,
+    /// When the older messages are replaced by a summary.
     pub compaction: CompactionOptions,
+    /// The sizes and counts past which the session refuses.
     pub limits: Limits,
     /// A prompt that needs more turns than this fails. 0 is unlimited, as is the default.
     pub max_turns: Option<u32>,
@@ -52,6 +61,7 @@ pub struct SessionOptions {
     pub notices_wait_for_prompt: bool,
     /// Without one, the session lives in memory.
     pub session_file: Option<PathBuf>,
+    /// When the session file is flushed to the disk. The default is `settlement`.
     pub sync: SyncMode,
     /// Folders or files of prompt templates.
     pub prompts_dir: Option<Paths>,
@@ -63,7 +73,9 @@ pub struct SessionOptions {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a path or a list of paths")]
 pub enum Paths {
+    /// A file or a folder.
     One(PathBuf),
+    /// Files and folders. Of two entries with one name, the first wins.
     Many(Vec<PathBuf>),
 }
 

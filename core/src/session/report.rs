@@ -15,18 +15,28 @@ use crate::vocabulary::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionState {
+    /// The session's own, also while a fallback stands in for it.
     pub model: ModelInfo,
+    /// As it was set, whether or not the model has that level.
     pub thinking_level: ThinkingLevel,
     /// True from `started` until the settlement.
     pub is_streaming: bool,
+    /// True while a compaction is under way, whatever set it off.
     pub is_compacting: bool,
+    /// How many steers a turn takes.
     pub steering_mode: QueueMode,
+    /// How many follow-ups a turn takes.
     pub follow_up_mode: QueueMode,
+    /// Its absolute path. Absent for a session without a file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_file: Option<String>,
+    /// A new conversation gets a new one.
     pub session_id: String,
+    /// Whether compaction runs by itself.
     pub auto_compaction_enabled: bool,
+    /// The length of the transcript, which a compaction shortens.
     pub message_count: usize,
+    /// The messages in both queues, notices aside.
     pub pending_message_count: usize,
 }
 
@@ -34,16 +44,26 @@ pub struct SessionState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionStats {
+    /// Its absolute path. Absent for a session without a file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_file: Option<String>,
+    /// A new conversation gets a new one.
     pub session_id: String,
+    /// Prompts, steers and follow-ups that were delivered.
     pub user_messages: usize,
+    /// Replies, failed and aborted ones included.
     pub assistant_messages: usize,
+    /// The calls in those replies, whether or not they ran.
     pub tool_calls: usize,
+    /// Results, errors included.
     pub tool_results: usize,
+    /// Of every role, so notices and summaries count too.
     pub total_messages: usize,
+    /// Of the session's own requests, without its children's.
     pub tokens: TokenTotals,
+    /// US dollars for those tokens. Zero unless the model has prices.
     pub cost: f64,
+    /// Absent when the model's context window is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_usage: Option<ContextUsage>,
 }
@@ -52,10 +72,15 @@ pub struct SessionStats {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TokenTotals {
+    /// Of prompts, apart from the cached ones.
     pub input: u64,
+    /// Of replies, thinking included.
     pub output: u64,
+    /// Of prompts, read from the provider's cache.
     pub cache_read: u64,
+    /// Of prompts, written to the provider's cache.
     pub cache_write: u64,
+    /// The sum of the four.
     pub total: u64,
 }
 
@@ -63,8 +88,11 @@ pub struct TokenTotals {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ContextUsage {
+    /// The provider's last count, plus an estimate for what came after it.
     pub tokens: u64,
+    /// In tokens.
     pub context_window: u64,
+    /// `tokens` as a percentage of the window. It can pass 100.
     pub percent: f64,
 }
 

@@ -21,6 +21,7 @@ use crate::vocabulary::{Error, ErrorCode, Origin, Result, WhenWaiting};
 pub struct SupervisorOptions {
     /// For the types that name none.
     pub model: Option<ModelSpec>,
+    /// The types that can be spawned, by name. There must be at least one.
     pub agents: BTreeMap<String, AgentType>,
     /// Past this many, background agents wait in order.
     pub max_concurrent: usize,
@@ -45,19 +46,25 @@ pub struct SupervisorOptions {
 pub struct AgentType {
     /// Tells a parent's model what this type is for.
     pub description: String,
+    /// By default, that of the supervisor's `session`.
     pub system_prompt: Option<String>,
+    /// By default, the supervisor's.
     pub model: Option<ModelSpec>,
+    /// It inherits no tools from its parent.
     #[serde(skip)]
     pub tools: Vec<Tool>,
     /// Each agent of this type has its own connections to them.
     pub mcp_servers: BTreeMap<String, McpServer>,
+    /// The turn after which it is told to wrap up, or 0 for no limit. By default, the supervisor's.
     pub max_turns: Option<u32>,
+    /// How many more turns it gets before it is stopped. By default, the supervisor's.
     pub grace_turns: Option<u32>,
     /// The types that this one may spawn in turn. With none, it is not offered the `Agent` tool.
     pub delegates: Vec<String>,
     /// Asks each agent of this type for a validated value, which becomes its record's `output`.
     #[serde(skip)]
     pub output: Option<OutputSpec>,
+    /// Runs for each agent of this type, after the supervisor's.
     #[serde(skip)]
     pub setup: Option<Setup>,
 }
@@ -66,7 +73,9 @@ pub struct AgentType {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct SpawnOptions {
+    /// The turn after which it is told to wrap up, or 0 for no limit. By default, its type's.
     pub max_turns: Option<u32>,
+    /// How many more turns it gets before it is stopped. By default, its type's.
     pub grace_turns: Option<u32>,
     /// For an agent that a caller waits on, and stops if it is itself cancelled. It never waits for a slot.
     pub foreground: bool,

@@ -48,11 +48,14 @@ pub struct AgentRecord {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum AgentStatus {
+    /// Its work has yet to start, as when it waits for a slot.
     #[default]
     Queued,
+    /// It is at work, or waits for background children of its own.
     Running,
     /// Nothing more can happen until one of its `pendingCalls` is resolved. It holds no slot.
     Waiting,
+    /// It gave its answer without being told to wrap up.
     Completed,
     /// It ended after it was told to wrap up.
     Steered,
@@ -60,6 +63,7 @@ pub enum AgentStatus {
     Aborted,
     /// It was stopped from outside.
     Stopped,
+    /// It failed. The record's `error` says why.
     Error,
 }
 
@@ -67,19 +71,26 @@ pub enum AgentStatus {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentUsage {
+    /// Tokens of prompts, apart from the cached ones.
     pub input: u64,
+    /// Tokens of replies, thinking included.
     pub output: u64,
+    /// Tokens of prompts that were read from the provider's cache.
     pub cache_read: u64,
+    /// Tokens of prompts that were written to the provider's cache.
     pub cache_write: u64,
     /// input + output + cacheWrite. Cache reads would count the same prefix again in each turn.
     pub total: u64,
+    /// US dollars. Zero unless the model has prices.
     pub cost: f64,
 }
 
 /// Each event carries the agent's record as it then stood.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SupervisorEvent {
+    /// What has changed.
     pub r#type: AgentChange,
+    /// The whole record, after the change.
     pub record: AgentRecord,
 }
 
@@ -87,12 +98,19 @@ pub struct SupervisorEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentChange {
+    /// It has a new `status`.
     Status,
+    /// A turn has ended, and `turns` counts it.
     Turn,
+    /// A tool has joined `activeTools`.
     ToolStart,
+    /// A tool has left `activeTools`.
     ToolEnd,
+    /// A reply has ended, and `usage` counts it.
     Usage,
+    /// Its conversation was compacted.
     Compaction,
+    /// The supervisor keeps it no longer. This is its last event.
     Evicted,
 }
 

@@ -30,25 +30,43 @@ pub(crate) trait Sink: Send + Sync {
 pub enum SpanStep {
     /// Under the span `parent`, or else the W3C carrier `trace`, or else the span that is current in the item's origin.
     Start {
+        /// The operation, and the agent, model or tool that it concerns.
         name: String,
+        /// `client` for a request to a model, and otherwise `internal`.
         kind: &'static str,
+        /// The number of a span that the host has been told of.
         parent: Option<u64>,
+        /// The carrier that came with a call of a store's handle.
         trace: Option<Value>,
+        /// When it began.
         time: f64,
+        /// Named by OpenTelemetry's conventions for generative AI.
         attributes: Attributes,
+        /// The attributes that hold what was said.
         content: Attributes,
     },
+    /// Something happened within the span.
     Event {
+        /// What happened.
         name: &'static str,
+        /// When it happened.
         time: f64,
+        /// The event's own.
         attributes: Attributes,
+        /// The attributes that hold what was said.
         content: Attributes,
     },
+    /// The span's work is over.
     End {
+        /// Its status is to be an error.
         failed: bool,
+        /// To be recorded in the host's histograms.
         measurements: Vec<Measurement>,
+        /// When it ended.
         time: f64,
+        /// Added to those that it began with.
         attributes: Attributes,
+        /// The attributes that hold what was said.
         content: Attributes,
     },
     /// No request or span will name it any more. That can be long after its end: a background child outlives its call.

@@ -10,8 +10,14 @@ use super::tagged::{self, Tagged};
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Content {
-    Text { text: String },
+    /// Plain text.
+    Text {
+        /// It may hold any character, NUL included.
+        text: String,
+    },
+    /// A picture. A model that sees none gets a note in its place.
     Image(Image),
+    /// A file. A model that cannot read it gets a note in its place.
     Document(Document),
 }
 
@@ -21,6 +27,7 @@ pub enum Content {
 pub struct Image {
     /// Base64, without a `data:` prefix.
     pub data: String,
+    /// `image/png`, `image/jpeg`, `image/gif` or `image/webp`.
     pub mime_type: String,
 }
 
@@ -41,17 +48,23 @@ pub struct Document {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum AssistantContent {
+    /// What the model says to the user.
     Text {
+        /// One block's worth. A reply may have several.
         text: String,
     },
+    /// The model's reasoning. It goes back only to the model that wrote it.
     Thinking {
+        /// As much of it as the provider shows, which may be a summary or nothing.
         thinking: String,
         /// Opaque data that the provider wants back with the block.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         thinking_signature: Option<String>,
+        /// The provider encrypted the block, and the signature holds it.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         redacted: bool,
     },
+    /// A request to run a tool.
     ToolCall(ToolCall),
 }
 
@@ -59,10 +72,13 @@ pub enum AssistantContent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolCall {
+    /// Unique over the session's life: one that the model repeats or leaves out is replaced.
     pub id: String,
+    /// As the model wrote it, so there may be no such tool.
     pub name: String,
     /// Empty when the model sent something other than a JSON object.
     pub arguments: serde_json::Map<String, Value>,
+    /// Opaque data that the provider wants back with the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thought_signature: Option<String>,
 }
@@ -71,10 +87,12 @@ pub struct ToolCall {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ToolOutput {
+    /// What the model sees.
     pub content: Vec<Content>,
     /// For the program; the model never sees it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<Value>,
+    /// Tells the model that the call failed. The run goes on.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
     /// When every result of a batch has this, the model is not asked again.

@@ -8,8 +8,11 @@ use super::{Content, Document, Error, ErrorCode, Image, Origin, Result};
 /// A user's message. `&str` and `String` convert to it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Input {
+    /// It may be empty if there is an image or a document.
     pub text: String,
+    /// They follow the text.
     pub images: Vec<Image>,
+    /// They follow the images.
     pub documents: Vec<Document>,
     /// Makes a resend harmless: once accepted, the same id again changes nothing and gets the first answer.
     pub message_id: Option<String>,
@@ -62,8 +65,11 @@ impl<T: Into<String>> From<T> for Input {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Disposition {
+    /// It began a run.
     Started,
+    /// It joined a queue.
     Queued,
+    /// A command or an input handler took it, and the model will not see it.
     Handled,
 }
 
@@ -71,7 +77,9 @@ pub enum Disposition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum QueueName {
+    /// Its messages enter before the next request.
     Steering,
+    /// Its messages enter when there is no other work.
     #[serde(alias = "follow_up")]
     FollowUp,
 }
@@ -80,8 +88,10 @@ pub enum QueueName {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum StreamingBehavior {
+    /// It enters before the next request.
     #[default]
     Steer,
+    /// It enters when there is no other work.
     #[serde(alias = "follow_up")]
     FollowUp,
     /// A steer that does not wait for the reply or the calls that are under way.
@@ -92,7 +102,9 @@ pub enum StreamingBehavior {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Destination {
+    /// To enter before the next request.
     Steering,
+    /// To enter when there is no other work.
     #[serde(alias = "follow_up")]
     FollowUp,
     /// Steering, as a steer that does not wait.
@@ -121,8 +133,10 @@ impl From<StreamingBehavior> for QueueName {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum QueueMode {
+    /// Each gets a reply of its own. This is the default.
     #[default]
     OneAtATime,
+    /// They enter together, as separate messages in one request.
     All,
 }
 
@@ -130,7 +144,9 @@ pub enum QueueMode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cleared {
+    /// The texts of the steers, in their order.
     pub steering: Vec<String>,
+    /// The texts of the follow-ups, in their order.
     pub follow_up: Vec<String>,
     /// The image blocks of those messages, in the same order. Absent when there were none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -144,7 +160,9 @@ pub struct Cleared {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Notice {
+    /// The model reads it as a user's message.
     pub text: String,
+    /// When it enters. The default is `steer`.
     pub deliver_as: StreamingBehavior,
     /// Starts a run if the session is idle and its last run was not aborted.
     pub trigger_turn: bool,

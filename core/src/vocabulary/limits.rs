@@ -15,11 +15,15 @@ pub struct Limits {
     pub message_bytes: usize,
     /// Both queues together.
     pub queue_messages: usize,
+    /// The text in both queues together. The default is 8 MiB.
     pub queue_text_bytes: usize,
     /// Images and documents.
     pub queue_image_bytes: usize,
+    /// One line that is sent to `midrun-rpc`. The default is 64 MiB.
     pub rpc_line_bytes: usize,
+    /// One event of a provider's stream. The default is 16 MiB.
     pub stream_event_bytes: usize,
+    /// One whole reply of a model or an MCP server. The default is 64 MiB.
     pub reply_bytes: usize,
     /// A tool result's text as the model sees it. The transcript keeps it whole.
     pub tool_result_bytes: usize,

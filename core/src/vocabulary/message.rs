@@ -11,11 +11,17 @@ use super::{AssistantContent, Content, ToolCall, ToolOutput, Usage};
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "role", rename_all = "camelCase")]
 pub enum Message {
+    /// A prompt, a steer or a follow-up.
     User(UserMessage),
+    /// A model's reply, also one that failed or was aborted.
     Assistant(AssistantMessage),
+    /// The answer to one tool call.
     ToolResult(ToolResultMessage),
+    /// A notice, or a handler's entry.
     Custom(CustomMessage),
+    /// Stands for the messages that a compaction removed.
     CompactionSummary(CompactionSummaryMessage),
+    /// Occurs only in a conversation that Pi wrote.
     BranchSummary(BranchSummaryMessage),
 }
 
@@ -26,8 +32,10 @@ pub struct UserMessage {
     /// The id that the message had in its queue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// Its text, images and documents. A plain string is read as one block of text.
     #[serde(deserialize_with = "Content::list")]
     pub content: Vec<Content>,
+    /// Unix milliseconds.
     #[serde(default)]
     pub timestamp: u64,
 }
@@ -36,13 +44,19 @@ pub struct UserMessage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AssistantMessage {
+    /// Every message of a transcript has one. History that a program writes may leave it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// Its thinking, text and calls, in the order that they came. A plain string is read as one block of text.
     #[serde(deserialize_with = "assistant_blocks")]
     pub content: Vec<AssistantContent>,
+    /// The wire format that it came in, such as `anthropic-messages`.
     pub api: String,
+    /// The preset, or the label of the endpoint.
     pub provider: String,
+    /// The id of the model that was asked.
     pub model: String,
+    /// The provider's own id for it, if it gave one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response_id: Option<String>,
     /// Identifies the prompt that the thinking signatures are bound to.
@@ -51,13 +65,17 @@ pub struct AssistantMessage {
     /// Opaque data that the provider wants back with each text block, in their order. An empty one stands for none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub text_signatures: Vec<String>,
+    /// Of this one request.
     pub usage: Usage,
+    /// A reply that failed or was aborted runs no calls, and stays out of later requests.
     pub stop_reason: StopReason,
+    /// Why the request failed. Absent for a reply that is whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_message: Option<String>,
     /// A steer that could not wait cut this reply short. The model is shown its text, ahead of that steer.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cut_by_steer: bool,
+    /// When it began, in Unix milliseconds.
     pub timestamp: u64,
 }
 
@@ -65,13 +83,19 @@ pub struct AssistantMessage {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum StopReason {
+    /// It is still streaming.
     Pending,
+    /// The model finished, and called no tool.
     #[default]
     Stop,
+    /// It was cut at the output limit. Its calls get an error result.
     Length,
+    /// The model finished, and called tools.
     ToolUse,
+    /// The request failed. `errorMessage` says why.
     #[serde(alias = "deferred")]
     Error,
+    /// An abort, or a steer that could not wait, cut it short.
     Aborted,
 }
 
@@ -79,19 +103,27 @@ pub enum StopReason {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolResultMessage {
+    /// Every message of a transcript has one. It is not the call's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// The `id` of the call that it answers.
     pub tool_call_id: String,
+    /// The tool that was called.
     #[serde(default)]
     pub tool_name: String,
+    /// The whole result. The model sees its text up to `limits.toolResultBytes`.
     #[serde(deserialize_with = "Content::list")]
     pub content: Vec<Content>,
+    /// For the program; the model never sees it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<Value>,
+    /// The call failed, or never ran.
     #[serde(default)]
     pub is_error: bool,
+    /// When every result of a batch has this, the model is not asked again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub terminate: bool,
+    /// Unix milliseconds.
     #[serde(default)]
     pub timestamp: u64,
 }
@@ -100,15 +132,21 @@ pub struct ToolResultMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CustomMessage {
+    /// Every message of a transcript has one. For a notice, it is the id that it had in its queue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// `notice`, `handler`, `tool_result` for the result of a detached call, or a label of the program's.
     pub custom_type: String,
+    /// What the model reads. A plain string is read as one block of text.
     #[serde(deserialize_with = "Content::list")]
     pub content: Vec<Content>,
+    /// Whether Pi shows it to the user. It is false in the messages that midrun makes.
     #[serde(default)]
     pub display: bool,
+    /// For the program; the model never sees it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<Value>,
+    /// Unix milliseconds.
     #[serde(default)]
     pub timestamp: u64,
 }
@@ -117,14 +155,18 @@ pub struct CustomMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CompactionSummaryMessage {
+    /// Every message of a transcript has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// What the model reads in place of those messages.
     pub summary: String,
+    /// The size of the context before the compaction.
     #[serde(default)]
     pub tokens_before: u64,
     /// What the conversation had used apart from the messages that follow this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// Unix milliseconds.
     #[serde(default)]
     pub timestamp: u64,
 }
@@ -133,11 +175,15 @@ pub struct CompactionSummaryMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BranchSummaryMessage {
+    /// Every message of a transcript has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// What the model reads of that branch.
     pub summary: String,
+    /// The entry of the session file from which the branch was left.
     #[serde(default)]
     pub from_id: Option<String>,
+    /// Unix milliseconds.
     #[serde(default)]
     pub timestamp: u64,
 }
@@ -146,13 +192,20 @@ pub struct BranchSummaryMessage {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ThinkingLevel {
+    /// No thinking, or the least for a model that cannot stop. This is the default.
     #[default]
     Off,
+    /// As a budget: 1,024 tokens for Claude, and 512 for Gemini.
     Minimal,
+    /// As a budget: 2,048 tokens.
     Low,
+    /// As a budget: 8,192 tokens.
     Medium,
+    /// As a budget: 16,384 tokens for Claude, and 24,576 for Gemini.
     High,
+    /// Above `high`, for the models that have such a level.
     Xhigh,
+    /// As much as the model allows.
     Max,
 }
 

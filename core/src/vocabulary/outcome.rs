@@ -12,6 +12,7 @@ use super::{Disposition, Message, PendingCall, TotalUsage};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
+    /// What became of the prompt when it was accepted.
     pub disposition: Disposition,
     /// False when the prompt never entered the conversation.
     pub delivered: bool,
@@ -19,6 +20,7 @@ pub struct Outcome {
     pub duplicate: bool,
     /// The last reply to this prompt. Another prompt's answer never stands in.
     pub text: String,
+    /// Why the work ended.
     pub stop_reason: OutcomeStop,
     /// The messages of this call alone, from its prompt on.
     pub messages: Vec<Arc<Message>>,
@@ -35,11 +37,15 @@ pub struct Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum OutcomeStop {
+    /// There was nothing left to do.
     Stop,
+    /// The last reply was cut at the output limit.
     Length,
+    /// An abort ended the work.
     Aborted,
     /// Nothing more can happen until one of `pendingCalls` is resolved.
     Waiting,
+    /// The work failed.
     Error,
 }
 

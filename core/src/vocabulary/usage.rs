@@ -15,7 +15,9 @@ pub struct Usage {
     pub input: u64,
     /// Includes reasoning.
     pub output: u64,
+    /// Input tokens that were read from the provider's cache.
     pub cache_read: u64,
+    /// Input tokens that were written to the provider's cache.
     pub cache_write: u64,
     /// The sum of the four counts.
     pub total_tokens: u64,
@@ -27,10 +29,15 @@ pub struct Usage {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Cost {
+    /// For the input that was neither read from the cache nor written to it.
     pub input: f64,
+    /// For the output, reasoning included.
     pub output: f64,
+    /// For the input that was read from the cache.
     pub cache_read: f64,
+    /// For the input that was written to the cache.
     pub cache_write: f64,
+    /// For all of it. Where the provider reports its charge, this is that.
     pub total: f64,
 }
 

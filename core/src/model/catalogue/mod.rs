@@ -16,8 +16,11 @@ const TABLE: &str = include_str!("models.tsv");
 pub struct KnownModel {
     /// `provider/id`, as the option `model` takes it.
     pub name: String,
+    /// The preset that serves it.
     pub provider: String,
+    /// What the provider calls it. It may contain slashes.
     pub id: String,
+    /// In tokens.
     pub context_window: u64,
     /// The most tokens of one reply.
     pub max_tokens: u64,
@@ -26,6 +29,7 @@ pub struct KnownModel {
     pub cost: Option<Prices>,
     /// Any other level becomes the nearest of these.
     pub thinking_levels: Vec<ThinkingLevel>,
+    /// What it can read.
     pub input: Vec<InputKind>,
 }
 
@@ -33,7 +37,9 @@ pub struct KnownModel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum InputKind {
+    /// Every model reads this.
     Text,
+    /// A PNG, JPEG, GIF or WebP picture.
     Image,
     /// A PDF.
     Document,

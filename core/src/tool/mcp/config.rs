@@ -37,11 +37,13 @@ pub struct McpServer {
     pub r#type: Option<String>,
     /// The program, which is started without a shell.
     pub command: Option<String>,
+    /// The command's arguments, each passed as it is once its variables are filled in.
     pub args: Vec<String>,
     /// Added to a minimal environment.
     #[serde(alias = "environment", deserialize_with = "private_values")]
     #[schemars(with = "BTreeMap<String, String>")]
     pub env: BTreeMap<String, String>,
+    /// The folder that the command starts in. By default, this process's.
     pub cwd: Option<PathBuf>,
     /// A streamable HTTP endpoint.
     #[serde(alias = "serverUrl", alias = "httpUrl")]
@@ -50,6 +52,7 @@ pub struct McpServer {
     #[serde(alias = "httpHeaders", alias = "http_headers", deserialize_with = "private_values")]
     #[schemars(with = "BTreeMap<String, String>")]
     pub headers: BTreeMap<String, String>,
+    /// Leaves the server out: it is neither started nor reached.
     pub disabled: bool,
     /// `false` is the same as `disabled: true`.
     #[serde(alias = "isActive")]
