@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Metadata;
-use super::location::{Address, Key, Stage, StreamId, Token};
+use super::numbers::{Address, Key, StreamId, Token};
+use super::request::Stage;
 use crate::protocol::Operation;
 use crate::vocabulary::{Event, Result};
 

@@ -5,25 +5,15 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::letter::Letter;
 use super::listing::{ListCursor, SessionStatus, StoredSession};
 use super::naming::{Labels, Metadata, Name};
-use super::request::{Progress, Request, Wait};
+use super::numbers::{Address, Key, StreamId, Token};
+use super::request::{Progress, Request, Stage, Wait};
 use crate::store::Change;
-use crate::vocabulary::{Error, ErrorCode, Result, json};
-
-/// Tells a session from an earlier one that had its id.
-pub(super) type Key = i64;
-/// Stands for one claim of a session.
-pub(super) type Token = i64;
-/// Stands for one open store.
-pub(super) type Address = i64;
-pub(super) type StreamId = i64;
-
-pub(super) const EVERY_WORKER: Address = 0;
+use crate::vocabulary::{Error, ErrorCode, Result};
 
 pub(super) type Pending<'a, T> = BoxFuture<'a, Result<T>>;
 
@@ -122,17 +112,6 @@ pub(super) enum Sent {
     Stored { key: Key, stage: Stage, worker: Option<Address> },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Stage {
-    Pending,
-    Accepted,
-    Ended(Result<serde_json::Value>),
-    /// No worker took it in time.
-    Dropped,
-    /// The session has been deleted.
-    Gone,
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Claim<'a> {
     pub id: &'a str,
@@ -200,29 +179,6 @@ pub(super) enum Saved {
     Whole(Vec<(usize, Vec<Address>)>),
     /// The lease is lost.
     Refused,
-}
-
-impl From<Progress> for Stage {
-    fn from(progress: Progress) -> Self {
-        progress.into_answer().map_or(Self::Accepted, Self::Ended)
-    }
-}
-
-/// A positive number that no other process will pick.
-pub(super) fn random() -> i64 {
-    (uuid::Uuid::new_v4().as_u64_pair().1 >> 1 | 1) as i64
-}
-
-pub(super) fn to_text(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("our types have only string keys")
-}
-
-/// Reads what a store wrote, which wraps values that may themselves be at the limit of nesting.
-pub(super) fn from_text<T: DeserializeOwned>(text: &str) -> Result<T> {
-    json::parse_nested(text.as_bytes(), 2 * json::MAX_NESTING).map_err(|fault| {
-        let why = format!("the store holds something that is damaged, or that a newer midrun wrote: {fault}");
-        Error::new(ErrorCode::InvalidFile, why)
-    })
 }
 
 pub(super) fn reused(request: &str, kind: &str) -> Error {

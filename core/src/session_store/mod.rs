@@ -13,12 +13,14 @@ mod letter;
 mod listing;
 mod location;
 mod naming;
+mod numbers;
 mod options;
 mod post;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod request;
 mod settings;
+mod text;
 mod view;
 mod worker;
 
@@ -29,9 +31,10 @@ use self::client::Client;
 pub use self::client::StoreEvents;
 pub use self::handle::SessionHandle;
 pub use self::listing::{ListCursor, ListOptions, SessionStatus, StoredSession};
-use self::location::{Address, Location};
+use self::location::Location;
 pub use self::naming::Metadata;
 use self::naming::{Labels, Name};
+use self::numbers::Address;
 use self::options::invalid;
 pub use self::options::{StoreOptions, WorkerFunctions};
 pub(crate) use self::worker::{Opener, Opening};
@@ -70,14 +73,14 @@ impl SessionStore {
 
     /// As [`Self::open`], without the wait: a database is connected to in the background, for as long as that takes.
     pub fn new(location: impl AsRef<Path>, options: StoreOptions) -> Result<Self> {
-        let opener = options.opener()?;
+        let opener = worker::opener_of(&options.worker)?;
         Self::with_opener(location.as_ref(), options, opener)
     }
 
     pub(crate) fn with_opener(location: &Path, options: StoreOptions, opener: Option<Opener>) -> Result<Self> {
         runtime::check_process()?;
         options.check()?;
-        let address = location::random();
+        let address = numbers::random();
         let location = locate(location, address, &options)?;
         Ok(Self(Arc::new(Owner(Client::start(location, address, options, opener)))))
     }

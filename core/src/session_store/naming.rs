@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::text::to_text;
 use crate::vocabulary::{Error, ErrorCode, Result, json};
 
 const MAX_ID_BYTES: usize = 256;
@@ -36,7 +37,7 @@ impl Labels {
     /// One text for each key and its value.
     #[cfg(feature = "postgres")]
     pub fn texts(&self) -> Vec<String> {
-        self.0.iter().map(super::location::to_text).collect()
+        self.0.iter().map(to_text).collect()
     }
 }
 
@@ -87,7 +88,7 @@ pub(super) fn check_id(what: &str, id: &str) -> Result<()> {
 }
 
 pub(super) fn check_metadata(metadata: &Metadata) -> Result<()> {
-    let text = super::location::to_text(metadata);
+    let text = to_text(metadata);
     if text.len() > MAX_METADATA_BYTES {
         let why = format!("metadata of {} bytes is past the limit of {MAX_METADATA_BYTES}", text.len());
         return Err(Error::new(ErrorCode::LimitExceeded, why));

@@ -10,7 +10,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Metadata;
-use super::worker::Opener;
 use crate::session::{Session, SessionOptions};
 use crate::vocabulary::{Error, ErrorCode, Result};
 
@@ -43,8 +42,8 @@ pub struct StoreOptions {
 /// The functions that [`StoreOptions::with_session`] and [`StoreOptions::with_setup`] were given.
 #[derive(Clone, Default)]
 pub struct WorkerFunctions {
-    session: Option<Function<String, Metadata, SessionOptions>>,
-    setup: Option<Function<Session, String, ()>>,
+    pub(super) session: Option<Function<String, Metadata, SessionOptions>>,
+    pub(super) setup: Option<Function<Session, String, ()>>,
 }
 
 impl Default for StoreOptions {
@@ -78,24 +77,6 @@ impl StoreOptions {
     ) -> Self {
         self.worker.setup = Some(function(setup));
         self
-    }
-
-    pub(super) fn opener(&self) -> Result<Option<Opener>> {
-        let WorkerFunctions { session, setup } = self.worker.clone();
-        let Some(options) = session else {
-            return setup.map_or(Ok(None), |_| Err(invalid("setup needs session: without it no session runs here")));
-        };
-        Ok(Some(Arc::new(move |opening| {
-            let (options, setup) = (options.clone(), setup.clone());
-            Box::pin(async move {
-                let options = options(opening.id().into(), opening.metadata().clone()).await?;
-                let session = opening.open(options).map_err(|error| error.message)?;
-                match setup {
-                    Some(setup) => setup(session, opening.id().into()).await,
-                    None => Ok(()),
-                }
-            })
-        })))
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::letter::Letter;
-use super::location::{Address, EVERY_WORKER, Location, Mailbox};
+use super::location::{Location, Mailbox};
+use super::numbers::{Address, EVERY_WORKER};
 use crate::runtime;
 
 const RETRY_DELAY: Duration = Duration::from_millis(200);

@@ -56,3 +56,21 @@ impl Progress {
         }
     }
 }
+
+/// How a request stands, as its sender is told.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Stage {
+    Pending,
+    Accepted,
+    Ended(Result<Value>),
+    /// No worker took it in time.
+    Dropped,
+    /// The session has been deleted.
+    Gone,
+}
+
+impl From<Progress> for Stage {
+    fn from(progress: Progress) -> Self {
+        progress.into_answer().map_or(Self::Accepted, Self::Ended)
+    }
+}

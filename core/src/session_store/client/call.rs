@@ -14,9 +14,10 @@ use super::lanes::Turn;
 use crate::protocol::Operation;
 use crate::session::Done;
 use crate::session_store::letter::{Letter, Query};
-use crate::session_store::location::{EVERY_WORKER, Key, Sending, Sent, Stage, closed};
+use crate::session_store::location::{Sending, Sent, closed};
 use crate::session_store::naming::{self, Name};
-use crate::session_store::request::Request;
+use crate::session_store::numbers::{EVERY_WORKER, Key};
+use crate::session_store::request::{Request, Stage};
 use crate::session_store::worker::{Errand, Fate, Offer, Step};
 use crate::vocabulary::{Error, ErrorCode, Result, ids, json};
 

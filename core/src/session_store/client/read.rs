@@ -13,8 +13,9 @@ use crate::protocol::Operation;
 use crate::runtime;
 use crate::session::{Done, Session};
 use crate::session_store::letter::{Letter, Query};
-use crate::session_store::location::{Address, Found, Key, random};
+use crate::session_store::location::Found;
 use crate::session_store::naming::{self, Name};
+use crate::session_store::numbers::{Address, Key, random};
 use crate::session_store::view;
 use crate::vocabulary::{Error, ErrorCode, Result, json};
 

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
 use super::{Client, LOOK_INTERVAL};
-use crate::session_store::location::{Key, Stage, random};
+use crate::session_store::numbers::{Key, random};
+use crate::session_store::request::Stage;
 use crate::vocabulary::Result;
 
 #[derive(Default)]

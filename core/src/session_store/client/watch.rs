@@ -16,8 +16,9 @@ use super::read::{FIRST_PATIENCE, MAX_PATIENCE};
 use super::{Client, LOOK_INTERVAL};
 use crate::runtime;
 use crate::session_store::letter::{Frame, Letter};
-use crate::session_store::location::{Address, Found, Key, StreamId, Token, closed, random};
+use crate::session_store::location::{Found, closed};
 use crate::session_store::naming::Name;
+use crate::session_store::numbers::{Address, Key, StreamId, Token, random};
 use crate::session_store::view;
 use crate::vocabulary::{ErrorCode, Event, Result, size};
 

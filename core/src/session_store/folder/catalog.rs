@@ -10,11 +10,10 @@ use parking_lot::Mutex;
 use super::file::{Answers, SessionFile};
 use super::index::Line;
 use crate::session_store::listing::{ListCursor, StoredSession};
-use crate::session_store::location::{
-    Address, Claim, Claimed, Found, Key, Sending, Sent, Stage, StreamId, Token, reused,
-};
+use crate::session_store::location::{Claim, Claimed, Found, Sending, Sent, reused};
 use crate::session_store::naming::{Labels, Name};
-use crate::session_store::request::{Progress, Request};
+use crate::session_store::numbers::{Address, Key, StreamId, Token};
+use crate::session_store::request::{Progress, Request, Stage};
 use crate::store::Change;
 use crate::vocabulary::Result;
 

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::session_store::location::{Suspicion, from_text, to_text};
+use crate::session_store::location::Suspicion;
+use crate::session_store::text::{from_text, to_text};
 use crate::session_store::{Metadata, SessionStatus};
 use crate::store::Log;
 use crate::vocabulary::{Error, ErrorCode, Result};

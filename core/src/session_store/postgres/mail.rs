@@ -10,7 +10,9 @@ use super::Postgres;
 use super::pool::Connection;
 use crate::runtime::sleep;
 use crate::session_store::letter::Letter;
-use crate::session_store::location::{Address, Mailbox, from_text, random, to_text};
+use crate::session_store::location::Mailbox;
+use crate::session_store::numbers::{Address, random};
+use crate::session_store::text::{from_text, to_text};
 use crate::vocabulary::Result;
 
 /// A payload must be under 8000 bytes.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tokio_postgres::types::Type;
 
 use super::{Postgres, escape, lines, status_name};
-use crate::session_store::location::{Batch, Saved, to_text};
+use crate::session_store::location::{Batch, Saved};
 use crate::session_store::request::Progress;
+use crate::session_store::text::to_text;
 use crate::vocabulary::Result;
 
 impl Postgres {

@@ -15,7 +15,7 @@ use crate::runtime;
 use crate::session::{Backpressure, Session, Subscriber};
 use crate::session_store::Metadata;
 use crate::session_store::letter::{FeedStart, Frame, Letter};
-use crate::session_store::location::{Address, StreamId, random};
+use crate::session_store::numbers::{Address, StreamId, random};
 use crate::vocabulary::Event;
 
 /// Events for another process gather for this long.

@@ -7,11 +7,12 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::committer::Committer;
+use super::commit_queue::CommitQueue;
 use super::slots::{Slot, Slots};
 use crate::session::{Session, Standing, WeakSession, Workload};
 use crate::session_store::SessionStatus;
-use crate::session_store::location::{Batch, Claimed, Key, Record, Suspicion, Token};
+use crate::session_store::location::{Batch, Claimed, Record, Suspicion};
+use crate::session_store::numbers::{Key, Token};
 use crate::session_store::request::Progress;
 use crate::store::{Change, Reliance, Store, Stored};
 use crate::vocabulary::{Error, ErrorCode, Result};
@@ -22,7 +23,7 @@ pub(in crate::session_store) struct Journal {
     pub key: Key,
     pub token: Token,
     this: Weak<Self>,
-    committer: Arc<Committer>,
+    queue: Arc<CommitQueue<Self>>,
     slots: Arc<Slots>,
     /// Keeps a request's changes and its record in one batch.
     step: Mutex<()>,
@@ -92,7 +93,12 @@ pub(super) struct Subject {
 }
 
 impl Journal {
-    pub(super) fn new(id: &Arc<str>, claimed: &Claimed, committer: &Arc<Committer>, slots: &Arc<Slots>) -> Arc<Self> {
+    pub(super) fn new(
+        id: &Arc<str>,
+        claimed: &Claimed,
+        queue: &Arc<CommitQueue<Self>>,
+        slots: &Arc<Slots>,
+    ) -> Arc<Self> {
         let &Claimed { key, token, number, status, suspicion, .. } = claimed;
         let stored = Summary { status, busy: true, released: false, suspicion };
         Arc::new_cyclic(|this| Self {
@@ -100,7 +106,7 @@ impl Journal {
             key,
             token,
             this: this.clone(),
-            committer: committer.clone(),
+            queue: queue.clone(),
             slots: slots.clone(),
             step: Mutex::default(),
             book: Mutex::new(Book { number, stored, suspicion, ..Book::default() }),
@@ -210,7 +216,7 @@ impl Journal {
     pub(super) fn durable(&self) -> impl Future<Output = bool> + Send + use<> {
         let entries = self.book.lock().entries;
         if self.state.borrow().saved < entries {
-            self.committer.hurry();
+            self.queue.hurry();
         }
         self.saved(entries)
     }
@@ -244,10 +250,10 @@ impl Journal {
     fn enter(&self, book: &mut Book, urgent: bool) -> u64 {
         book.entries += 1;
         if !std::mem::replace(&mut book.is_queued, true) {
-            self.this.upgrade().into_iter().for_each(|journal| self.committer.enqueue(journal));
+            self.this.upgrade().into_iter().for_each(|journal| self.queue.enqueue(journal));
         }
         if urgent {
-            self.committer.hurry();
+            self.queue.hurry();
         }
         book.entries
     }

@@ -13,7 +13,7 @@ use super::{Offer, Step, Worker};
 use crate::protocol::{Operation, Reply};
 use crate::runtime;
 use crate::session::{Screened, Session};
-use crate::session_store::location::{Address, StreamId};
+use crate::session_store::numbers::{Address, StreamId};
 use crate::session_store::request::{Progress, Request, Wait};
 use crate::session_store::{Metadata, settings};
 use crate::vocabulary::{Error, ErrorCode, Input, Origin, Outcome, Result, Trace, json};

@@ -1,5 +1,6 @@
 //! The part of a store that runs sessions: one resident for each that is open here, and one lease for them all.
 
+mod commit_queue;
 mod committer;
 mod feed;
 mod journal;
@@ -19,15 +20,17 @@ use tokio::sync::{OnceCell, mpsc};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::committer::Committer;
+use self::commit_queue::CommitQueue;
 use self::journal::Journal;
 pub(super) use self::offer::{Fate, Offer, Step};
+pub(super) use self::opening::opener_of;
 pub(crate) use self::opening::{Opener, Opening};
 pub(super) use self::resident::Errand;
 use self::resident::Resident;
 use self::slots::Slots;
 use self::trials::Trials;
-use super::location::{Key, Location, Token};
+use super::location::Location;
+use super::numbers::{Key, Token};
 use super::options::StoreOptions;
 use super::post::Post;
 use crate::runtime;
@@ -47,7 +50,7 @@ pub(super) struct Worker {
     opener: Opener,
     location: Arc<dyn Location>,
     post: Arc<Post>,
-    committer: Arc<Committer>,
+    commit_queue: Arc<CommitQueue<Journal>>,
     slots: Arc<Slots>,
     trials: Arc<Trials>,
     residents: Mutex<HashMap<Arc<str>, Door>>,
@@ -72,7 +75,7 @@ impl Worker {
             opener,
             location: location.clone(),
             post: post.clone(),
-            committer: Arc::default(),
+            commit_queue: CommitQueue::new(),
             slots: Slots::new(options.max_running),
             trials: Arc::default(),
             residents: Mutex::default(),
@@ -89,7 +92,7 @@ impl Worker {
 
     /// Commits and renews, until the future is dropped.
     pub async fn run(self: &Arc<Self>) {
-        tokio::join!(self.committer.run(&*self.location, &self.post), self.keep_lease());
+        tokio::join!(committer::run(&self.commit_queue, &*self.location, &self.post), self.keep_lease());
     }
 
     /// Whether it may act on what it holds without asking the location first.
@@ -151,7 +154,7 @@ impl Worker {
             // If this fails, the lease runs out.
             let _ = tokio::time::timeout(FAREWELL_TIME, self.location.leave()).await;
         }
-        self.committer.clear();
+        self.commit_queue.clear();
     }
 
     /// Asks the residents that have been idle for longest to go.

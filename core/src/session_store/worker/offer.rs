@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use crate::session_store::location::Key;
 use crate::session_store::naming::Name;
+use crate::session_store::numbers::Key;
 use crate::session_store::request::Request;
 use crate::vocabulary::{Error, Result};
 

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::journal::Journal;
 use crate::runtime;
 use crate::session::{Session, SessionOptions};
-use crate::session_store::options::invalid;
+use crate::session_store::options::{WorkerFunctions, invalid};
 use crate::session_store::{Metadata, settings};
 use crate::store::Change;
 use crate::vocabulary::{Error, ErrorCode, Result};
@@ -32,6 +32,25 @@ struct State {
     session: Option<Session>,
     refusal: Option<Error>,
     kept: Option<Box<dyn Any + Send>>,
+}
+
+/// `None` for a process that is only a client.
+pub(in crate::session_store) fn opener_of(functions: &WorkerFunctions) -> Result<Option<Opener>> {
+    let WorkerFunctions { session, setup } = functions.clone();
+    let Some(options) = session else {
+        return setup.map_or(Ok(None), |_| Err(invalid("setup needs session: without it no session runs here")));
+    };
+    Ok(Some(Arc::new(move |opening| {
+        let (options, setup) = (options.clone(), setup.clone());
+        Box::pin(async move {
+            let options = options(opening.id().into(), opening.metadata().clone()).await?;
+            let session = opening.open(options).map_err(|error| error.message)?;
+            match setup {
+                Some(setup) => setup(session, opening.id().into()).await,
+                None => Ok(()),
+            }
+        })
+    })))
 }
 
 impl Opening {

@@ -11,7 +11,8 @@ use super::life::Life;
 use super::{Offer, Opening, Step, Worker};
 use crate::runtime;
 use crate::session_store::letter::{Letter, Query};
-use crate::session_store::location::{Address, Claim, Claimed, EVERY_WORKER, Key, StreamId, Suspicion, random};
+use crate::session_store::location::{Claim, Claimed, Suspicion};
+use crate::session_store::numbers::{Address, EVERY_WORKER, Key, StreamId, random};
 use crate::session_store::post::Post;
 use crate::session_store::request::Progress;
 use crate::session_store::{Metadata, SessionStatus, view};
@@ -199,7 +200,7 @@ impl Resident {
             life.feed_only(&claimed.watchers, Some(life.journal.number()));
         } else {
             self.close();
-            let journal = Journal::new(&self.id, &claimed, &self.worker.committer, &self.worker.slots);
+            let journal = Journal::new(&self.id, &claimed, &self.worker.commit_queue, &self.worker.slots);
             self.hold = journal.hold(Some(slot));
             self.set_journal(Some(journal.clone()));
             if let Err(obstacle) = self.open(&journal, claimed).await {
