@@ -4,7 +4,15 @@
 const { readOnly, readOptions } = require("./checks.js");
 const { messageOf } = require("./errors.js");
 
-const MESSAGE_OPTIONS = /** @type {const} */ (["images", "documents", "messageId"]);
+/**
+ * @param {string} message
+ * @param {(api.SubmitOptions & api.SteerOptions) | undefined} options
+ * @param {("streamingBehavior" | "now")[]} others The options that it may have beside those of every message.
+ */
+function userInput(message, options, ...others) {
+  const fields = readOnly(options, ["images", "documents", "messageId", ...others]);
+  return /** @type {api.UserInput} */ ({ message, ...fields });
+}
 
 /**
  * @param {string} message
@@ -12,23 +20,7 @@ const MESSAGE_OPTIONS = /** @type {const} */ (["images", "documents", "messageId
  */
 function promptInput(message, options) {
   if (typeof options === "string") return { message, streamingBehavior: options };
-  return /** @type {api.UserInput} */ ({ message, ...readOnly(options, [...MESSAGE_OPTIONS, "streamingBehavior"]) });
-}
-
-/**
- * @param {string} message
- * @param {api.SteerOptions | undefined} options
- */
-function steerInput(message, options) {
-  return /** @type {api.UserInput} */ ({ message, ...readOnly(options, [...MESSAGE_OPTIONS, "now"]) });
-}
-
-/**
- * @param {string} message
- * @param {api.MessageOptions | undefined} options
- */
-function followUpInput(message, options) {
-  return /** @type {api.UserInput} */ ({ message, ...readOnly(options, MESSAGE_OPTIONS) });
+  return userInput(message, options, "streamingBehavior");
 }
 
 /**
@@ -53,4 +45,4 @@ function withdrawn({ text, images, documents }) {
   return /** @type {api.Withdrawn} */ (images || documents ? Object.assign(text, { images, documents }) : text);
 }
 
-module.exports = { callAnswer, followUpInput, promptInput, steerInput, withdrawn };
+module.exports = { callAnswer, promptInput, userInput, withdrawn };

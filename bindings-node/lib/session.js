@@ -1,27 +1,30 @@
 // types/session.d.ts documents each method.
 
 /** @import * as api from "../index.js" */
+/** @import { PerformArguments } from "./controls.js" */
 const { Bridge } = require("./bridge.js");
 const { checkHandler, readOnly, readOptions } = require("./checks.js");
+const { Controls, perform } = require("./controls.js");
 const { asyncDispose } = require("./dispose.js");
 const { ownEnvironment } = require("./environment.js");
 const { MidrunError } = require("./errors.js");
 const { EventStream } = require("./event-stream.js");
 const { Handle, handles } = require("./handle.js");
 const { awaitedListener, commandFunction, hookFunction } = require("./handlers.js");
-const { callAnswer, followUpInput, promptInput, steerInput, withdrawn } = require("./inputs.js");
+const { promptInput } = require("./inputs.js");
 const { describeModel } = require("./models.js");
 const { describeOptions } = require("./options.js");
 const { Outputs } = require("./schemas.js");
 const { describeTool } = require("./tools.js");
 
 /** @implements {api.Session} */
-class Session {
+class Session extends Controls {
   #handle;
   #outputs = new Outputs();
 
   /** @param {api.SessionOptions | Handle} options A handle is that of a supervisor's child. */
   constructor(options = {}) {
+    super();
     this.#handle = options instanceof Handle ? options : openSession(options);
   }
 
@@ -65,11 +68,6 @@ class Session {
     return this.#handle.call({ type: "get_last_assistant_text" }).text;
   }
 
-  /** @type {api.Session["submit"]} */
-  submit(text, options) {
-    return this.#handle.start({ type: "prompt", ...promptInput(text, options) }).disposition;
-  }
-
   /** @type {api.Session["prompt"]} */
   async prompt(text, options) {
     const { signal, output, outputRetries, ...rest } = readOptions(options);
@@ -79,78 +77,6 @@ class Session {
       signal,
     );
     return output ? this.#outputs.transform(outcome, output) : outcome;
-  }
-
-  /** @type {api.Session["steer"]} */
-  steer(text, options) {
-    return this.#handle.start({ type: "steer", ...steerInput(text, options) }).disposition;
-  }
-
-  /** @type {api.Session["followUp"]} */
-  followUp(text, options) {
-    return this.#handle.start({ type: "follow_up", ...followUpInput(text, options) }).disposition;
-  }
-
-  /** @type {api.Session["sendMessage"]} */
-  sendMessage(text, options) {
-    return this.#handle.start({ ...readOptions(options), type: "send_message", text });
-  }
-
-  /** @type {api.Session["resume"]} */
-  async resume(options) {
-    return this.#outputs.transform(await this.#handle.wait({ type: "resume" }, readOnly(options, ["signal"]).signal));
-  }
-
-  /** @type {api.Session["resolveCall"]} */
-  async resolveCall(toolCallId, answer, options) {
-    const { signal } = readOnly(options, ["signal"]);
-    const outcome = await this.#handle.wait({ type: "resolve_call", toolCallId, answer: callAnswer(answer) }, signal);
-    return this.#outputs.transform(outcome);
-  }
-
-  /** @type {api.Session["stopCall"]} */
-  stopCall(toolCallId) {
-    this.#handle.call({ type: "stop_call", toolCallId });
-  }
-
-  /** @type {api.Session["clearQueue"]} */
-  clearQueue() {
-    return this.#handle.call({ type: "clear_queue" });
-  }
-
-  /** @type {api.Session["editQueued"]} */
-  editQueued(messageId, message) {
-    this.#handle.call({ type: "edit_queued", messageId, message });
-  }
-
-  /** @type {api.Session["moveQueued"]} */
-  moveQueued(messageId, queue, index) {
-    this.#handle.start({ type: "move_queued", messageId, queue, index });
-  }
-
-  /** @type {api.Session["withdrawQueued"]} */
-  withdrawQueued(messageId) {
-    return withdrawn(this.#handle.call({ type: "withdraw_queued", messageId }));
-  }
-
-  /** @type {api.Session["abort"]} */
-  async abort(options) {
-    await this.#handle.wait({ type: "abort", ...readOnly(options, ["queued"]) });
-  }
-
-  /** @type {api.Session["interrupt"]} */
-  interrupt() {
-    return this.#handle.call({ type: "interrupt" });
-  }
-
-  /** @type {api.Session["compact"]} */
-  compact(customInstructions) {
-    return this.#handle.wait({ type: "compact", customInstructions });
-  }
-
-  /** @type {api.Session["rewind"]} */
-  rewind(messageId) {
-    return this.#handle.call({ type: "rewind", messageId });
   }
 
   /** @type {api.Session["fork"]} */
@@ -168,11 +94,6 @@ class Session {
   async newSession() {
     const { cancelled: _, ...cleared } = await this.#handle.wait({ type: "new_session" });
     return cleared;
-  }
-
-  /** @type {api.Session["settled"]} */
-  async settled(options) {
-    await this.#handle.wait({ type: "settled" }, readOnly(options, ["signal"]).signal);
   }
 
   /** @type {api.Session["close"]} */
@@ -204,21 +125,6 @@ class Session {
   /** @type {api.Session["setThinkingLevel"]} */
   setThinkingLevel(level) {
     this.#handle.call({ type: "set_thinking_level", level });
-  }
-
-  /** @type {api.Session["setSystemPrompt"]} */
-  setSystemPrompt(systemPrompt) {
-    this.#handle.call({ type: "set_system_prompt", systemPrompt });
-  }
-
-  /** @type {api.Session["setBudget"]} */
-  setBudget(budget) {
-    this.#handle.call({ type: "set_budget", budget });
-  }
-
-  /** @type {api.Session["removeTool"]} */
-  removeTool(name) {
-    this.#handle.call({ type: "remove_tool", name });
   }
 
   /** @param {api.Tool} tool */
@@ -254,14 +160,30 @@ class Session {
     return new EventStream(this.#handle, { type: "events", snapshot }, signal);
   }
 
-  /** @type {api.Session["snapshot"]} */
-  snapshot() {
-    return this.#handle.call({ type: "get_snapshot" });
-  }
-
   /** @type {api.Session["request"]} */
   request(command) {
     return this.#handle.wait({ type: "request", command });
+  }
+
+  /**
+   * @override
+   * @type {(...parts: PerformArguments<any>) => any}
+   */
+  [perform](way, described, options, read) {
+    const operation = typeof described === "function" ? described(options) : described;
+    if (way === "settle") return this.#settle(operation, options).then(read);
+    if (way === "wait") return this.#handle.wait(operation).then(read);
+    const value = this.#handle[way](operation);
+    return read ? read(value) : value;
+  }
+
+  /**
+   * @param {api.Operation} operation
+   * @param {api.Cancellable | undefined} options
+   */
+  async #settle(operation, options) {
+    const outcome = await this.#handle.wait(operation, readOnly(options, ["signal"]).signal);
+    return outcome && this.#outputs.transform(outcome);
   }
 }
 
