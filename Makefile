@@ -49,6 +49,7 @@ endif
 generate: $(VENV) $(NODE_MODULES) generate-c
 	cargo run --quiet --package midrun --features rpc --example schema > schema/new.json && mv schema/new.json schema/midrun.schema.json
 	$(BIN)/python bindings-python/generate_types.py --write
+	$(BIN)/python bindings-python/generate_handle.py --write
 	npm run --silent generate
 
 format: $(VENV) $(NODE_MODULES)

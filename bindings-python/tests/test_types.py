@@ -14,6 +14,12 @@ def test_the_generated_types_match_the_schema():
     assert generated == kept, "run bindings-python/generate_types.py --write"
 
 
+def test_the_generated_methods_of_a_handle_match_the_session():
+    generated = run_python(ROOT / "bindings-python" / "generate_handle.py")
+    kept = (ROOT / "bindings-python" / "python" / "midrun" / "_handle_controls.py").read_text("utf-8")
+    assert generated == kept, "run bindings-python/generate_handle.py --write"
+
+
 def test_an_outcome_has_every_field_of_the_wire():
     names = {_records.camel(field.name) for field in dataclasses.fields(midrun.Outcome)}
     assert names == set(typing.get_type_hints(midrun.types.Outcome))

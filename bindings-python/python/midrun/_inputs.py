@@ -32,11 +32,31 @@ def user_input(
     }
 
 
-def call_answer(answer: types.CallAnswer | None, fields: types.CallAnswer) -> types.CallAnswer:
+def resolve_operation(
+    tool_call_id: str, answer: types.CallAnswer | None, fields: types.CallAnswer
+) -> types.ResolveCallOperation:
     whole: types.CallAnswer = {**(answer or {}), **fields}
     if "result" in whole:
         whole["result"] = decode(encode_result(whole["result"]))
-    return whole
+    return {"type": "resolve_call", "toolCallId": tool_call_id, "answer": whole}
+
+
+def budget_operation(budget: types.Budget | None, limits: types.Budget) -> types.SetBudgetOperation:
+    """The budget is still in Python's spelling."""
+    whole: types.Budget = {**(budget or {}), **limits}
+    return {"type": "set_budget", "budget": whole or None}
+
+
+def as_is(value: Any) -> Any:
+    return value
+
+
+def disposition_of(value: Mapping[str, types.Disposition]) -> types.Disposition:
+    return value["disposition"]
+
+
+def returned_message(message: Mapping[str, Any]) -> ReturnedMessage:
+    return ReturnedMessage({"images": [], "documents": [], **message})
 
 
 class ReturnedMessage(Record):

@@ -35,3 +35,10 @@ class Output:
     def value_of(self, json: Any) -> Any:
         known = [converted for value, converted in self._accepted.copy() if value == json]
         return known[-1] if known else self._convert(json)
+
+
+def wanted_output(kind: Any, retries: int | None) -> Output | None:
+    """What the options `output` and `output_retries` ask for."""
+    if kind is None and retries is not None:
+        raise OptionsError("output_retries needs an output", "invalid_options")
+    return None if kind is None else Output(kind)

@@ -1,4 +1,4 @@
-"""A conversation that can be steered while it works."""
+"""A conversation that can be steered while it works. `generate_handle.py` makes a handle's methods of these."""
 
 from __future__ import annotations
 
@@ -10,11 +10,20 @@ from ._connection import Connection, SharingHandle, SupervisorBase
 from ._errors import OptionsError
 from ._events import EventStream
 from ._functions import Callback, is_async
-from ._inputs import ReturnedMessage, WithdrawnText, call_answer, user_input
+from ._inputs import (
+    ReturnedMessage,
+    WithdrawnText,
+    as_is,
+    budget_operation,
+    disposition_of,
+    resolve_operation,
+    returned_message,
+    user_input,
+)
 from ._loops import running_loop
 from ._models import RequestHandler, describe_model
 from ._options import describe_options
-from ._output import Output
+from ._output import Output, wanted_output
 from ._pending import Pending, wait_for_close
 from ._results import Outcome
 from ._run import Run
@@ -77,9 +86,8 @@ class Session:
         self, text: str = "", streaming_behavior: WhenBusy | None = None, **options: Unpack[MessageOptions]
     ) -> types.Disposition:
         """Starts a run, or joins the named queue if the session is busy. It does not wait."""
-        called = self._core.start({"type": "prompt", **user_input(text, streaming_behavior, **options)})
-        disposition: types.Disposition = called["value"]["disposition"]
-        return disposition
+        message = user_input(text, streaming_behavior, **options)
+        return self._control({"type": "prompt", **message}, disposition_of, may_start=True)
 
     @overload
     def prompt(self, text: str = "", *, output: None = None, **options: Unpack[PromptOptions]) -> Run[None]: ...
@@ -106,9 +114,7 @@ class Session:
     def _prompt(
         self, text: str, output: object, deferred: bool, /, output_retries: int | None = None, **options: Any
     ) -> Run[Any]:
-        if output is None and output_retries is not None:
-            raise OptionsError("output_retries needs an output", "invalid_options")
-        wanted = None if output is None else Output(output)
+        wanted = wanted_output(output, output_retries)
         request = wanted.describe(output_retries) if wanted else None
         return self._run({"type": "run", "input": user_input(text, **options), "output": request}, deferred, wanted)
 
@@ -124,46 +130,59 @@ class Session:
 
         return Run(self._core.channel, start, read, deferred=deferred, cancels=True)
 
+    def _control(
+        self,
+        operation: types.Operation,
+        read: Callable[[Any], T] = as_is,
+        *,
+        may_start: bool = False,
+        starts_work: bool = False,
+    ) -> T:
+        """With `may_start` a run may begin now. With `starts_work`, what it queues keeps the caller's context."""
+        core = self._core
+        return read(core.start(operation)["value"] if may_start else core.ask(operation, starts_work=starts_work))
+
+    def _pending(self, operation: types.Operation, *, may_start: bool = False, cancels: bool = False) -> Pending[Any]:
+        core = self._core
+        if may_start:
+            return Pending(core.channel, lambda _: core.start(operation), cancels=cancels)
+        return core.pending(operation, cancels=cancels)
+
     def resume(self) -> Run[Any]:
         """Runs from the transcript and the queues as they stand, toward an unfinished prompt's `output`."""
-        return self._run({"type": "resume"}, running_loop() is None)
+        return self._run({"type": "resume"}, deferred=running_loop() is None)
 
     def steer(self, text: str = "", *, now: bool = False, **options: Unpack[MessageOptions]) -> types.Disposition:
         """Queues a message for the end of the current turn. An idle session holds it for the next run.
 
         With `now` the turn ends at once: a reply is cut, and each running call goes the way of its tool's `on_steer`.
         """
-        return self._queue({"type": "steer", "now": now, **user_input(text, None, **options)}, may_start=now)
+        message = user_input(text, None, **options)
+        return self._control({"type": "steer", **message, "now": now}, disposition_of, may_start=now, starts_work=True)
 
     def follow_up(self, text: str = "", **options: Unpack[MessageOptions]) -> types.Disposition:
         """Queues a message for when there is no other work. An idle session holds it for the next run."""
-        return self._queue({"type": "follow_up", **user_input(text, None, **options)})
-
-    def _queue(self, operation: types.Operation, *, may_start: bool = False) -> types.Disposition:
-        queued = self._core.start(operation)["value"] if may_start else self._core.ask(operation, starts_work=True)
-        disposition: types.Disposition = queued["disposition"]
-        return disposition
+        message = user_input(text, None, **options)
+        return self._control({"type": "follow_up", **message}, disposition_of, starts_work=True)
 
     def clear_queue(self) -> types.Cleared:
         """Empties both queues, and hands their messages back."""
-        cleared: types.Cleared = self._core.ask({"type": "clear_queue"})
-        return cleared
+        return self._control({"type": "clear_queue"})
 
     followUp = follow_up
     clearQueue = clear_queue
 
     def abort(self, queued: types.AbortMode | None = None) -> Pending[None]:
         """Stops the run. Queued messages continue in a new one, unless `queued` is "keep". It needs no await."""
-        return self._core.pending({"type": "abort", "queued": queued})
+        return self._pending({"type": "abort", "queued": queued})
 
     def interrupt(self) -> types.Cleared:
         """Clears the queues and aborts, as one step."""
-        cleared: types.Cleared = self._core.ask({"type": "interrupt"})
-        return cleared
+        return self._control({"type": "interrupt"})
 
     def stop_call(self, tool_call_id: str) -> None:
         """Cancels one running or detached call. The run goes on."""
-        self._core.ask({"type": "stop_call", "toolCallId": tool_call_id})
+        self._control({"type": "stop_call", "toolCallId": tool_call_id})
 
     def resolve_call(
         self, tool_call_id: str, answer: types.CallAnswer | None = None, /, **fields: Unpack[types.CallAnswer]
@@ -173,24 +192,23 @@ class Session:
         An approval takes `approve=True`, perhaps with an edited `input`, or `approve=False` with a `reason`. An
         external call takes a `result`, which is whatever a tool may return, or an `error`.
         """
-        answered = call_answer(answer, fields)
-        return self._run({"type": "resolve_call", "toolCallId": tool_call_id, "answer": answered}, deferred=False)
+        return self._run(resolve_operation(tool_call_id, answer, fields), deferred=False)
 
     def edit_queued(self, message_id: str, text: str) -> None:
-        self._core.ask({"type": "edit_queued", "messageId": message_id, "message": text})
+        self._control({"type": "edit_queued", "messageId": message_id, "message": text})
 
     def move_queued(
         self, message_id: str, queue: types.Destination | Literal["follow_up"], index: int | None = None
     ) -> None:
         """Without an index, the message goes last. "now" hurries it, as `steer` with `now` does."""
         name = cast("types.Destination", queue)
+        move: types.Operation = {"type": "move_queued", "messageId": message_id, "queue": name, "index": index}
         # "Now" sets a session going again if it was waiting.
-        send = self._core.start if queue == "now" else self._core.ask
-        send({"type": "move_queued", "messageId": message_id, "queue": name, "index": index})
+        self._control(move, may_start=queue == "now")
 
     def withdraw_queued(self, message_id: str) -> WithdrawnText:
         """Takes one message back. It gives the text, which also has the message's `images` and `documents`."""
-        return WithdrawnText.from_wire(self._core.ask({"type": "withdraw_queued", "messageId": message_id}))
+        return self._control({"type": "withdraw_queued", "messageId": message_id}, WithdrawnText.from_wire)
 
     def send_message(
         self,
@@ -210,21 +228,19 @@ class Session:
             "urgent": urgent,
             "customType": custom_type,
         }
-        return str(self._core.start(notice)["value"] if trigger_turn else self._core.ask(notice, starts_work=True))
+        return self._control(notice, may_start=trigger_turn, starts_work=True)
 
     def compact(self, instructions: str | None = None) -> Pending[types.CompactionResult]:
         """Summarizes the older part of an idle session's conversation. Only `abort` stops it."""
-        core = self._core
-        return Pending(core.channel, lambda _: core.start({"type": "compact", "customInstructions": instructions}))
+        return self._pending({"type": "compact", "customInstructions": instructions}, may_start=True)
 
     def new_session(self) -> Pending[types.Cleared]:
         """Stops the run and begins an empty conversation. What was queued is handed back."""
-        return self._core.pending({"type": "new_session"})
+        return self._pending({"type": "new_session"})
 
     def rewind(self, message_id: str) -> ReturnedMessage:
         """Takes that user message and all after it out of an idle conversation, and gives the message back."""
-        message = self._core.ask({"type": "rewind", "messageId": message_id})
-        return ReturnedMessage({"images": [], "documents": [], **message})
+        return self._control({"type": "rewind", "messageId": message_id}, returned_message)
 
     def fork(
         self,
@@ -247,7 +263,7 @@ class Session:
 
     def settled(self) -> Pending[None]:
         """Ends when nothing more will happen by itself. Cancelling it only stops the wait."""
-        return self._core.pending({"type": "settled"}, cancels=True)
+        return self._pending({"type": "settled"}, cancels=True)
 
     def close(self) -> Pending[types.Closed]:
         """Aborts, runs the `session_shutdown` handlers and releases everything. Twice is fine."""
@@ -280,15 +296,17 @@ class Session:
 
     def remove_tool(self, name: str) -> None:
         """Takes effect with the next request."""
-        self._core.ask({"type": "remove_tool", "name": name})
+        self._control({"type": "remove_tool", "name": name})
 
     def set_system_prompt(self, text: str) -> None:
         """Takes effect with the next request."""
-        self._core.ask({"type": "set_system_prompt", "systemPrompt": text})
+        self._control({"type": "set_system_prompt", "systemPrompt": text})
 
     def set_budget(self, budget: types.Budget | None = None, /, **limits: Unpack[types.Budget]) -> None:
         """Replaces the most that the session may spend over its life. With no limits, it has no budget."""
-        self._core.call({"type": "set_budget"}, budget={**(budget or {}), **limits} or None)
+        operation = budget_operation(budget, limits)
+        # As an option, the budget is respelled, and so is an error about it.
+        self._core.call(operation, budget=operation["budget"])
 
     def subscribe(
         self, listener: Callable[[types.Event], object], *, wait: bool = False, snapshot: bool = False

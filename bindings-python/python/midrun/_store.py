@@ -13,6 +13,7 @@ from ._connection import join_shared
 from ._errors import MidrunError, OptionsError
 from ._functions import Callback
 from ._handle import SessionHandle
+from ._inputs import as_is
 from ._loops import process, report, running_loop
 from ._pending import Pending, wait_for_close
 from ._session import Session
@@ -105,7 +106,7 @@ class SessionStore:
                     closed.add_done_callback(lambda _: self)
             return self._handle
 
-    def _ask(self, operation: Json, convert: Callable[[Any], Any] = lambda value: value) -> Pending[Any]:
+    def _ask(self, operation: Json, convert: Callable[[Any], Any] = as_is) -> Pending[Any]:
         handle = self._open()
         join_shared(handle.channel)
         return Pending(handle.channel, lambda _: handle.channel.call(handle.target, operation), convert, cancels=True)

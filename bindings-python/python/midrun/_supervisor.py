@@ -11,9 +11,9 @@ from ._channel import ROOT, Channel, Handle
 from ._connection import Connection, SupervisorBase, join_shared
 from ._errors import OptionsError
 from ._functions import Call, Callback
-from ._inputs import call_answer
+from ._inputs import resolve_operation
 from ._models import describe_model
-from ._output import Output
+from ._output import Output, wanted_output
 from ._pending import Pending, wait_for_close
 from ._session import Session
 from ._tool_calls import describe_tools
@@ -132,8 +132,7 @@ class Agent:
         """Answers one of `pending_calls`, at the call, and gives the record once the agent has ended or waits again."""
         core = self._core
         join_shared(core.channel)
-        operation = {"type": "resolve_call", "toolCallId": tool_call_id, "answer": call_answer(answer, fields)}
-        called = core.channel.call(core.target, operation, starts_work=True)
+        called = core.channel.call(core.target, resolve_operation(tool_call_id, answer, fields), starts_work=True)
         return Pending(core.channel, lambda _: called, self._records.read)
 
     def abort(self) -> None:
@@ -211,12 +210,8 @@ class _Records:
 
 
 def _describe_output(kind: Any, retries: int | None) -> tuple[Output | None, Any]:
-    if kind is None:
-        if retries is not None:
-            raise OptionsError("output_retries needs an output", "invalid_options")
-        return None, None
-    expected = Output(kind)
-    return expected, expected.describe(retries)
+    expected = wanted_output(kind, retries)
+    return expected, expected.describe(retries) if expected else None
 
 
 def _record(fields: Mapping[str, Any]) -> AgentRecord:

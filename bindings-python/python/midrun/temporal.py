@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from temporalio import activity, workflow
 from temporalio.exceptions import ApplicationError
@@ -13,7 +13,8 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from ._errors import MidrunError, OptionsError
-from ._handle import SessionHandle
+from ._handle import stored_call, stored_outcome, stored_run
+from ._inputs import resolve_operation
 from ._store import SessionStore
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from . import types
-    from ._handle import Store
     from ._results import Outcome
     from ._typing import PromptOptions
 
@@ -52,8 +52,8 @@ async def prompt(
     """In a workflow, `SessionHandle.prompt` as one activity. The outcome has no `messages`."""
     # A cancelled workflow withdraws its prompt by this id, if that is still queued.
     options["message_id"] = options.get("message_id") or str(workflow.uuid4())
-    handle = _handle(id, metadata, activity_options)
-    return await handle.prompt(text, output=output, request_id=request_id, **options)
+    operation, wanted = stored_run(text, output, **options)
+    return stored_outcome(wanted, await _as_activity(id, metadata, operation, request_id, activity_options))
 
 
 async def resolve_call(
@@ -68,31 +68,29 @@ async def resolve_call(
     **fields: Unpack[types.CallAnswer],
 ) -> Outcome[Any]:
     """In a workflow, `SessionHandle.resolve_call` as one activity. The outcome has no `messages`."""
-    handle = _handle(id, metadata, activity_options)
-    return await handle.resolve_call(tool_call_id, answer, request_id=request_id, **fields)
+    operation = resolve_operation(tool_call_id, answer, fields)
+    return stored_outcome(None, await _as_activity(id, metadata, operation, request_id, activity_options))
 
 
-def _handle(id: str, metadata: Mapping[str, Any] | None, options: workflow.ActivityConfig | None) -> SessionHandle:
-    return SessionHandle(cast("Store", _StoreInWorkflow(_DEFAULTS | (options or {}))), id, metadata)
-
-
-@dataclasses.dataclass
-class _StoreInWorkflow:
-    """Makes an activity of what a handle would ask of its store."""
-
-    options: workflow.ActivityConfig
-
-    async def _ask(self, call: dict[str, Any], convert: Callable[[Any], Any]) -> Any:
-        call = call | {"requestId": call["requestId"] or str(workflow.uuid4())}
-        running = workflow.start_activity(_RUN, call, **self.options)
-        try:
-            return convert(await asyncio.shield(running))
-        except asyncio.CancelledError:
-            # An activity hears of this only with a heartbeat, and not at all between two attempts.
-            running.cancel()
-            stopping = workflow.start_activity(_STOP, call, **cast("Any", self.options | {"activity_id": None}))
-            await asyncio.gather(running, stopping, return_exceptions=True)
-            raise
+async def _as_activity(
+    id: str,
+    metadata: Mapping[str, Any] | None,
+    operation: types.Operation,
+    request_id: str | None,
+    given: workflow.ActivityConfig | None,
+) -> Any:
+    call = stored_call(id, dict(metadata or {}), operation, request_id or str(workflow.uuid4()))
+    options = _DEFAULTS | (given or {})
+    running = workflow.start_activity(_RUN, call, **options)
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        # An activity hears of this only with a heartbeat, and not at all between two attempts.
+        running.cancel()
+        options["activity_id"] = None
+        stopping = workflow.start_activity(_STOP, call, **options)
+        await asyncio.gather(running, stopping, return_exceptions=True)
+        raise
 
 
 class Plugin(SimplePlugin):
