@@ -269,31 +269,6 @@ enum midrun_status midrun_session_abort(const struct midrun_session *session,
 // Clears the queues and aborts, as one step. `cleared` is as for midrun_session_clear_queue.
 enum midrun_status midrun_session_interrupt(const struct midrun_session *session, struct midrun_value **cleared);
 
-// Blocks until the session has settled and its listeners have seen every event.
-enum midrun_status midrun_session_wait(const struct midrun_session *session);
-
-// As midrun_session_wait, as a future.
-enum midrun_status midrun_session_settled(const struct midrun_session *session, struct midrun_future **future);
-
-// Summarizes the older part of an idle session's conversation. `instructions` is optional.
-// The future gives `{summary, tokensBefore, ...}`.
-enum midrun_status midrun_session_compact(const struct midrun_session *session,
-                                          struct midrun_text instructions,
-                                          struct midrun_future **future);
-
-// Drops that message of the user's and all after it. `message` is `{text, images?, documents?}`.
-enum midrun_status midrun_session_rewind(const struct midrun_session *session,
-                                         struct midrun_text message_id,
-                                         struct midrun_value **message);
-
-// Stops the run and begins an empty conversation. The future gives what was queued.
-enum midrun_status midrun_session_new_session(const struct midrun_session *session, struct midrun_future **future);
-
-// Serves one command of the protocol (docs/protocol.md). The future gives the response, also for a refusal.
-enum midrun_status midrun_session_request(const struct midrun_session *session,
-                                          struct midrun_text command,
-                                          struct midrun_future **future);
-
 // Empties both queues. `cleared` is `{steering: [texts], followUp: [texts], images?, documents?}`.
 enum midrun_status midrun_session_clear_queue(const struct midrun_session *session, struct midrun_value **cleared);
 
@@ -313,6 +288,41 @@ enum midrun_status midrun_session_move_queued(const struct midrun_session *sessi
 enum midrun_status midrun_session_withdraw_queued(const struct midrun_session *session,
                                                   struct midrun_text id,
                                                   struct midrun_value **withdrawn);
+
+// Summarizes the older part of an idle session's conversation. `instructions` is optional.
+// The future gives `{summary, tokensBefore, ...}`.
+enum midrun_status midrun_session_compact(const struct midrun_session *session,
+                                          struct midrun_text instructions,
+                                          struct midrun_future **future);
+
+// Drops that message of the user's and all after it. `message` is `{text, images?, documents?}`.
+enum midrun_status midrun_session_rewind(const struct midrun_session *session,
+                                         struct midrun_text message_id,
+                                         struct midrun_value **message);
+
+// Applies from the next request.
+enum midrun_status midrun_session_set_system_prompt(const struct midrun_session *session,
+                                                    struct midrun_text text);
+
+// Withdraws a tool from the next request on.
+enum midrun_status midrun_session_remove_tool(const struct midrun_session *session, midrun_name name);
+
+// Replaces the budget with `{tokens?, costUsd?}`. MIDRUN_NONE sets no limit.
+enum midrun_status midrun_session_set_budget(const struct midrun_session *session, struct midrun_text budget);
+
+// As midrun_session_wait, as a future.
+enum midrun_status midrun_session_settled(const struct midrun_session *session, struct midrun_future **future);
+
+// Blocks until the session has settled and its listeners have seen every event.
+enum midrun_status midrun_session_wait(const struct midrun_session *session);
+
+// Stops the run and begins an empty conversation. The future gives what was queued.
+enum midrun_status midrun_session_new_session(const struct midrun_session *session, struct midrun_future **future);
+
+// Serves one command of the protocol (docs/protocol.md). The future gives the response, also for a refusal.
+enum midrun_status midrun_session_request(const struct midrun_session *session,
+                                          struct midrun_text command,
+                                          struct midrun_future **future);
 
 // `mode` is "one-at-a-time" or "all".
 enum midrun_status midrun_session_set_steering_mode(const struct midrun_session *session, midrun_name mode);
@@ -384,16 +394,6 @@ enum midrun_status midrun_session_set_model_function(const struct midrun_session
 
 // `level` is one of those of the option `thinkingLevel`.
 enum midrun_status midrun_session_set_thinking_level(const struct midrun_session *session, midrun_name level);
-
-// Applies from the next request.
-enum midrun_status midrun_session_set_system_prompt(const struct midrun_session *session,
-                                                    struct midrun_text text);
-
-// Withdraws a tool from the next request on.
-enum midrun_status midrun_session_remove_tool(const struct midrun_session *session, midrun_name name);
-
-// Replaces the budget with `{tokens?, costUsd?}`. MIDRUN_NONE sets no limit.
-enum midrun_status midrun_session_set_budget(const struct midrun_session *session, struct midrun_text budget);
 
 // The transcript, as an array.
 enum midrun_status midrun_session_messages(const struct midrun_session *session, struct midrun_value **messages);
@@ -645,6 +645,24 @@ enum midrun_status midrun_handle_with_request_id(const struct midrun_handle *han
                                                  struct midrun_text request_id,
                                                  struct midrun_handle **second);
 
+enum midrun_status midrun_handle_snapshot(const struct midrun_handle *handle, struct midrun_future **future);
+
+enum midrun_status midrun_handle_request(const struct midrun_handle *handle,
+                                         struct midrun_text command,
+                                         struct midrun_future **future);
+
+// Makes the session `new_id` of the conversation up to and including that message, or with MIDRUN_NONE all of it.
+enum midrun_status midrun_handle_fork(const struct midrun_handle *handle,
+                                      struct midrun_text new_id,
+                                      struct midrun_text message_id,
+                                      struct midrun_future **future);
+
+// Starts to collect the session's events, from a `snapshot` on. Another snapshot follows any gap.
+enum midrun_status midrun_handle_events(const struct midrun_handle *handle, struct midrun_events **events);
+
+// Frees the handle. The session stays.
+void midrun_handle_free(struct midrun_handle *handle);
+
 // The future gives `{disposition}`, as do those of steer and follow_up.
 enum midrun_status midrun_handle_submit(const struct midrun_handle *handle,
                                         struct midrun_text text,
@@ -706,10 +724,6 @@ enum midrun_status midrun_handle_withdraw_queued(const struct midrun_handle *han
                                                  struct midrun_text id,
                                                  struct midrun_future **future);
 
-enum midrun_status midrun_handle_settled(const struct midrun_handle *handle, struct midrun_future **future);
-
-enum midrun_status midrun_handle_snapshot(const struct midrun_handle *handle, struct midrun_future **future);
-
 enum midrun_status midrun_handle_compact(const struct midrun_handle *handle,
                                          struct midrun_text instructions,
                                          struct midrun_future **future);
@@ -730,21 +744,7 @@ enum midrun_status midrun_handle_set_budget(const struct midrun_handle *handle,
                                             struct midrun_text budget,
                                             struct midrun_future **future);
 
-enum midrun_status midrun_handle_request(const struct midrun_handle *handle,
-                                         struct midrun_text command,
-                                         struct midrun_future **future);
-
-// Makes the session `new_id` of the conversation up to and including that message, or with MIDRUN_NONE all of it.
-enum midrun_status midrun_handle_fork(const struct midrun_handle *handle,
-                                      struct midrun_text new_id,
-                                      struct midrun_text message_id,
-                                      struct midrun_future **future);
-
-// Starts to collect the session's events, from a `snapshot` on. Another snapshot follows any gap.
-enum midrun_status midrun_handle_events(const struct midrun_handle *handle, struct midrun_events **events);
-
-// Frees the handle. The session stays.
-void midrun_handle_free(struct midrun_handle *handle);
+enum midrun_status midrun_handle_settled(const struct midrun_handle *handle, struct midrun_future **future);
 
 // The version of the library that is loaded, such as "1.2.3". MIDRUN_VERSION is that of this header.
 const char *midrun_version(void);

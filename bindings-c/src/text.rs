@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use midrun::Result;
+use midrun::{ErrorCode, Result, json};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -60,7 +60,7 @@ impl Text {
         Self { data: terminated.as_ptr().cast(), length: terminated.len() - 1 }
     }
 
-    pub fn optional(&self, name: &str) -> Result<Option<&str>> {
+    fn optional(&self, name: &str) -> Result<Option<&str>> {
         if self.data.is_null() {
             return if self.length == 0 { Ok(None) } else { Err(invalid(format!("{name} is NULL but has a length"))) };
         }
@@ -78,6 +78,10 @@ impl Text {
 
     pub fn string(&self, name: &str) -> Result<String> {
         self.read(name).map(Into::into)
+    }
+
+    pub fn optional_string(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.optional(name)?.map(Into::into))
     }
 
     pub fn optional_json(&self, name: &str) -> Result<Option<Value>> {
@@ -105,5 +109,9 @@ impl Text {
             Some(Value::Object(fields)) => Ok(fields),
             Some(_) => Err(invalid_options(format!("{name} must be a JSON object"))),
         }
+    }
+
+    pub fn typed_options<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        json::convert(self.options(name)?.into(), ErrorCode::InvalidOptions)
     }
 }

@@ -8,11 +8,9 @@ use midrun::{ErrorCode, Hook, Result, json};
 use serde_json::Value;
 
 use super::callbacks::{Attached, Attachment, ListenerFn, RunFn};
-use super::operations;
 use super::session::Session;
 use crate::engine::call::Role;
 use crate::engine::function::{DestroyFn, UserData};
-use crate::engine::owner::Offer;
 use crate::pointer::{Borrowed, Out};
 use crate::status::{Status, guard, invalid};
 use crate::text::{Name, Text};
@@ -23,23 +21,15 @@ pub const MIDRUN_SUBSCRIBE_WAIT: u32 = 1;
 /// The listener first gets a `snapshot` event.
 pub const MIDRUN_SUBSCRIBE_SNAPSHOT: u32 = 2;
 
-/// Runs an operation that passes functions. `operation` offers them.
-fn pass(session: Borrowed<Session>, operation: impl FnOnce(&mut Offer) -> Result<OnSession>) -> Result<()> {
-    let session = session.handle()?;
-    let mut offer = Offer::new(&session.owner);
-    let operation = operation(&mut offer)?;
-    offer.make(session.target, operation).map(drop)
-}
-
 fn add_tool(session: Borrowed<Session>, tool: Text, attached: Attached) -> Result<()> {
-    pass(session, |offer| {
+    session.handle()?.pass(|offer| {
         let tool = offer.attach(attached, tool.options("tool")?.into())?;
         Ok(OnSession::AddTool { tool: json::convert(tool, ErrorCode::InvalidInput)? })
     })
 }
 
 fn set_model(session: Borrowed<Session>, model: Value, attached: Attached) -> Result<()> {
-    pass(session, |offer| Ok(OnSession::UseModel { model: offer.attach(attached, model)? }))
+    session.handle()?.pass(|offer| Ok(OnSession::UseModel { model: offer.attach(attached, model)? }))
 }
 
 /// Calls `listener` with every event, in order. `flags` is 0 or MIDRUN_SUBSCRIBE_ flags.
@@ -58,7 +48,7 @@ pub extern "C" fn midrun_session_subscribe(
             return Err(invalid(format!("unknown flags in {flags:#x}")));
         }
         let (wait, snapshot) = (flags & MIDRUN_SUBSCRIBE_WAIT != 0, flags & MIDRUN_SUBSCRIBE_SNAPSHOT != 0);
-        pass(session, |offer| {
+        session.handle()?.pass(|offer| {
             let callback = offer.listener(wait, listener, data).inspect(|&number| subscription.set(number))?;
             Ok(OnSession::Subscribe { callback, wait: Some(wait), snapshot: Some(snapshot) })
         })
@@ -112,7 +102,7 @@ pub extern "C" fn midrun_session_on(
         let only_observes =
             matches!(hook, Hook::TurnEnd | Hook::AgentBeforeSettle | Hook::SessionStart | Hook::SessionShutdown);
         let role = if only_observes { Role::Plain } else { Role::Gate };
-        pass(session, |offer| {
+        session.handle()?.pass(|offer| {
             let callback = offer.function(role, run, data).inspect(|&number| subscription.set(number))?;
             Ok(OnSession::On { hook, callback })
         })
@@ -133,8 +123,8 @@ pub extern "C" fn midrun_session_register_command(
 ) -> Status {
     let data = UserData::new(user_data, destroy);
     guard(|| {
-        let (name, description) = (name.read("name")?.into(), description.optional("description")?.map(Into::into));
-        pass(session, |offer| {
+        let (name, description) = (name.read("name")?.into(), description.optional_string("description")?);
+        session.handle()?.pass(|offer| {
             let callback = offer.function(Role::Plain, run, data).inspect(|&number| subscription.set(number))?;
             Ok(OnSession::RegisterCommand { name, description, callback })
         })
@@ -184,22 +174,4 @@ pub extern "C" fn midrun_session_set_model_function(
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_session_set_thinking_level(session: Borrowed<Session>, level: Name) -> Status {
     guard(|| session.call(Operation::SetThinkingLevel { level: level.parse("level")? }).map(drop))
-}
-
-/// Applies from the next request.
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_session_set_system_prompt(session: Borrowed<Session>, text: Text) -> Status {
-    guard(|| session.call(Operation::SetSystemPrompt { system_prompt: text.string("text")? }).map(drop))
-}
-
-/// Withdraws a tool from the next request on.
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_session_remove_tool(session: Borrowed<Session>, name: Name) -> Status {
-    guard(|| session.call(Operation::RemoveTool { name: name.read("name")?.into() }).map(drop))
-}
-
-/// Replaces the budget with `{tokens?, costUsd?}`. MIDRUN_NONE sets no limit.
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_session_set_budget(session: Borrowed<Session>, budget: Text) -> Status {
-    guard(|| session.call(operations::set_budget(budget)?).map(drop))
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use midrun::bridge::{Call, OnRoot, ROOT};
+use midrun::bridge::{Call, Called, OnRoot, ROOT};
 use midrun::protocol::Operation;
 use midrun::{ErrorCode, Result};
 
@@ -35,9 +35,12 @@ impl Future {
         Self { owner: owner.clone(), promise, ticket: None, session: None }
     }
 
+    fn of_call(owner: &Arc<Owner>, called: Called) -> Self {
+        Self { ticket: called.ticket, ..Self::new(owner, owner.promise(called)) }
+    }
+
     pub fn start(Handle { owner, target }: &Handle, operation: impl Into<Call>) -> Result<Self> {
-        let called = owner.host.call(*target, operation)?;
-        Ok(Self { ticket: called.ticket, ..Self::new(owner, owner.promise(called)) })
+        Ok(Self::of_call(owner, owner.host.call(*target, operation)?))
     }
 
     pub fn of_session(session: &Handle, operation: impl Into<Call>) -> Result<Self> {
@@ -58,7 +61,7 @@ impl Future {
         match self.owner.host.call(session, Operation::Settled {}) {
             Err(error) if error.code == ErrorCode::WouldDeadlock => Err(error),
             Err(_) => Ok(()),
-            Ok(called) => Self { ticket: called.ticket, ..Self::new(&self.owner, self.owner.promise(called)) }.cancel(),
+            Ok(called) => Self::of_call(&self.owner, called).cancel(),
         }
     }
 

@@ -9,12 +9,11 @@ use serde_json::{Map, Value};
 
 use super::events::Events;
 use super::future::Future;
-use super::operations;
 use super::store::Store;
 use crate::engine::owner::Handle;
 use crate::pointer::{Borrowed, Out};
 use crate::status::{Status, free, give, make, required};
-use crate::text::{Name, Text};
+use crate::text::Text;
 
 /// Names a session of a store. Each function takes what the midrun_session_ function of its name does, and its future
 /// gives what that one would, once the effect is durable. Calls keep their order, waited for or not.
@@ -31,7 +30,7 @@ impl Borrowed<SessionHandle> {
         required(self.cloned(), "handle")
     }
 
-    fn call(self, future: Out<*mut Future>, operation: impl FnOnce() -> Result<Operation>) -> Status {
+    pub fn call(self, future: Out<*mut Future>, operation: impl FnOnce() -> Result<Operation>) -> Status {
         give(future, || {
             let SessionHandle { store, id, metadata, request_id } = self.get()?;
             Future::start(&store, OnStore::Call { id, metadata, request_id, trace: None, operation: operation()? })
@@ -64,184 +63,9 @@ pub extern "C" fn midrun_handle_with_request_id(
     make(second, || Ok(SessionHandle { request_id: Some(request_id.string("request_id")?), ..handle.get()? }))
 }
 
-/// The future gives `{disposition}`, as do those of steer and follow_up.
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_submit(
-    handle: Borrowed<SessionHandle>,
-    text: Text,
-    options: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::prompt(text, options))
-}
-
-/// Cancelling the future leaves the run alone.
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_prompt(
-    handle: Borrowed<SessionHandle>,
-    text: Text,
-    options: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::run(text, options))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_steer(
-    handle: Borrowed<SessionHandle>,
-    text: Text,
-    options: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::steer(text, options))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_follow_up(
-    handle: Borrowed<SessionHandle>,
-    text: Text,
-    options: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::follow_up(text, options))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_send_message(
-    handle: Borrowed<SessionHandle>,
-    text: Text,
-    options: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::notice(text, options))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_resume(handle: Borrowed<SessionHandle>, future: Out<*mut Future>) -> Status {
-    handle.call(future, || Ok(Operation::Resume {}))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_resolve_call(
-    handle: Borrowed<SessionHandle>,
-    tool_call_id: Text,
-    answer: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::resolve_call(tool_call_id, answer))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_stop_call(
-    handle: Borrowed<SessionHandle>,
-    tool_call_id: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || Ok(Operation::StopCall { tool_call_id: tool_call_id.string("tool_call_id")? }))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_abort(
-    handle: Borrowed<SessionHandle>,
-    keep_queued: bool,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || Ok(operations::abort(keep_queued)))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_interrupt(handle: Borrowed<SessionHandle>, future: Out<*mut Future>) -> Status {
-    handle.call(future, || Ok(Operation::Interrupt {}))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_clear_queue(handle: Borrowed<SessionHandle>, future: Out<*mut Future>) -> Status {
-    handle.call(future, || Ok(Operation::ClearQueue {}))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_edit_queued(
-    handle: Borrowed<SessionHandle>,
-    id: Text,
-    text: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::edit_queued(id, text))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_move_queued(
-    handle: Borrowed<SessionHandle>,
-    id: Text,
-    queue: Name,
-    index: usize,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::move_queued(id, queue, index))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_withdraw_queued(
-    handle: Borrowed<SessionHandle>,
-    id: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || Ok(Operation::WithdrawQueued { message_id: id.string("id")? }))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_settled(handle: Borrowed<SessionHandle>, future: Out<*mut Future>) -> Status {
-    handle.call(future, || Ok(Operation::Settled {}))
-}
-
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_handle_snapshot(handle: Borrowed<SessionHandle>, future: Out<*mut Future>) -> Status {
     handle.call(future, || Ok(Operation::GetSnapshot {}))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_compact(
-    handle: Borrowed<SessionHandle>,
-    instructions: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::compact(instructions))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_rewind(
-    handle: Borrowed<SessionHandle>,
-    message_id: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || Ok(Operation::Rewind { message_id: message_id.string("message_id")? }))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_set_system_prompt(
-    handle: Borrowed<SessionHandle>,
-    text: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || Ok(Operation::SetSystemPrompt { system_prompt: text.string("text")? }))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_remove_tool(
-    handle: Borrowed<SessionHandle>,
-    name: Name,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || Ok(Operation::RemoveTool { name: name.read("name")?.into() }))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn midrun_handle_set_budget(
-    handle: Borrowed<SessionHandle>,
-    budget: Text,
-    future: Out<*mut Future>,
-) -> Status {
-    handle.call(future, || operations::set_budget(budget))
 }
 
 #[unsafe(no_mangle)]
@@ -266,7 +90,7 @@ pub extern "C" fn midrun_handle_fork(
 ) -> Status {
     give(future, || {
         let SessionHandle { store, id, metadata, request_id } = handle.get()?;
-        let (new_id, message_id) = (new_id.string("new_id")?, message_id.optional("message_id")?.map(Into::into));
+        let (new_id, message_id) = (new_id.string("new_id")?, message_id.optional_string("message_id")?);
         Future::start(&store, OnStore::Fork { id, metadata, request_id, new_id, message_id })
     })
 }

@@ -2,9 +2,9 @@
 
 mod session;
 
-mod control;
+mod shared;
 
-mod queue;
+mod control;
 
 mod extend;
 
@@ -31,5 +31,3 @@ mod log;
 mod callbacks;
 
 mod open;
-
-mod operations;

@@ -19,9 +19,7 @@ pub fn open<C: Into<Call>>(
     operation: impl FnOnce(&mut Offer) -> Result<C>,
 ) -> Result<Arc<Handle>> {
     let owner = Owner::new(host);
-    let mut offer = Offer::new(&owner);
-    let operation = operation(&mut offer)?;
-    let handle = Handle::new(&owner, &offer.make(target, operation)?.value)?;
+    let handle = Handle::new(&owner, &owner.pass(target, operation)?)?;
     owner.host.owners.fetch_add(1, Ordering::AcqRel);
     Ok(handle)
 }

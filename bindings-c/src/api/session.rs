@@ -93,7 +93,7 @@ pub unsafe extern "C" fn midrun_session_fork(
     // SAFETY: the caller passes `count` attachments.
     let attached = unsafe { Attached::new(attachments, count) };
     make(fork, || {
-        let (original, message_id) = (session.handle()?, message_id.optional("message_id")?.map(Into::into));
+        let (original, message_id) = (session.handle()?, message_id.optional_string("message_id")?);
         let handle = open(original.owner.host.clone(), original.target, |offer| {
             Ok(OnSession::ForkSession { message_id, options: offer.options(options, attached)? })
         })?;

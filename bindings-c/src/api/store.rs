@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
+use midrun::Result;
 use midrun::bridge::{OnRoot, OnStore, ROOT};
 use midrun::protocol::Operation;
-use midrun::{ErrorCode, Result, json};
 
 use super::callbacks::{Attached, Attachment, RunFn};
 use super::future::Future;
@@ -123,9 +123,7 @@ pub extern "C" fn midrun_store_ready(store: Borrowed<Store>, future: Out<*mut Fu
 /// Options: `metadata`, `limit`, `after`.
 #[unsafe(no_mangle)]
 pub extern "C" fn midrun_store_list(store: Borrowed<Store>, options: Text, future: Out<*mut Future>) -> Status {
-    make(future, || {
-        store.start(OnStore::List(json::convert(options.options("options")?.into(), ErrorCode::InvalidOptions)?))
-    })
+    make(future, || store.start(OnStore::List(options.typed_options("options")?)))
 }
 
 /// Stops a session and removes it, if it has that `metadata`, which is optional. The future gives whether it existed.

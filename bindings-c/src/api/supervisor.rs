@@ -12,7 +12,7 @@ use super::future::Future;
 use super::open::{free_opened, open};
 use crate::engine::function::{DestroyFn, UserData};
 use crate::engine::host::{Host, WakeFn};
-use crate::engine::owner::{Handle, Offer};
+use crate::engine::owner::Handle;
 use crate::pointer::{Borrowed, Out};
 use crate::status::{Status, give, guard, make, required};
 use crate::text::{Name, Text};
@@ -93,10 +93,10 @@ pub extern "C" fn midrun_supervisor_subscribe(
 ) -> Status {
     let data = UserData::new(user_data, destroy);
     guard(|| {
-        let supervisor = supervisor.handle()?;
-        let mut offer = Offer::new(&supervisor.owner);
-        let callback = offer.listener(false, listener, data).inspect(|&number| subscription.set(number))?;
-        offer.make(supervisor.target, OnSupervisor::Subscribe { callback }).map(drop)
+        supervisor.handle()?.pass(|offer| {
+            let callback = offer.listener(false, listener, data).inspect(|&number| subscription.set(number))?;
+            Ok(OnSupervisor::Subscribe { callback })
+        })
     })
 }
 

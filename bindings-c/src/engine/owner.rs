@@ -73,6 +73,18 @@ impl Owner {
         promise
     }
 
+    /// Runs an operation that passes functions, which this is to own. `operation` offers them.
+    pub fn pass<C: Into<Call>>(
+        self: &Arc<Self>,
+        target: u64,
+        operation: impl FnOnce(&mut Offer) -> Result<C>,
+    ) -> Result<Value> {
+        let mut offer = Offer { owner: self.clone(), numbers: Vec::new() };
+        let called = self.host.call(target, operation(&mut offer)?)?;
+        offer.numbers.clear();
+        Ok(called.value)
+    }
+
     pub fn unsubscribe(&self, callback: u64) -> Result<()> {
         let Some(function) = self.host.tables.function(callback) else { return Ok(()) };
         let is_in = |lifetime| Arc::ptr_eq(&function.lifetime, lifetime);
@@ -95,17 +107,8 @@ pub struct Offer {
 }
 
 impl Offer {
-    pub fn new(owner: &Arc<Owner>) -> Self {
-        Self { owner: owner.clone(), numbers: Vec::new() }
-    }
-
     pub fn add(&mut self, lifetime: Arc<Lifetime>, code: Code, data: UserData) -> Result<u64> {
         self.owner.register(&lifetime, code, data).inspect(|&number| self.numbers.push(number))
-    }
-
-    /// Runs the operation that names the functions.
-    pub fn make(mut self, target: u64, operation: impl Into<Call>) -> Result<Called> {
-        self.owner.host.call(target, operation).inspect(|_| self.numbers.clear())
     }
 }
 
@@ -131,6 +134,11 @@ impl Handle {
     /// Runs an operation that answers at once.
     pub fn call(&self, operation: impl Into<Call>) -> Result<Value> {
         Ok(self.owner.host.call(self.target, operation)?.value)
+    }
+
+    /// As `call`, for an operation that passes functions. `operation` offers them.
+    pub fn pass<C: Into<Call>>(&self, operation: impl FnOnce(&mut Offer) -> Result<C>) -> Result<()> {
+        self.owner.pass(self.target, operation).map(drop)
     }
 
     pub fn release(&self) {
