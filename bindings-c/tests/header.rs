@@ -82,8 +82,8 @@ fn the_header_is_what_cbindgen_writes() {
 fn each_error_code_of_the_core_has_a_status() {
     let schema = fs::read(root().join("../schema/midrun.schema.json")).unwrap();
     let schema: serde_json::Value = serde_json::from_slice(&schema).unwrap();
-    for code in schema["$defs"]["ErrorCode"]["enum"].as_array().unwrap() {
-        let status = format!("MIDRUN_{} = ", code.as_str().unwrap().to_uppercase());
+    for code in schema["$defs"]["ErrorCode"]["oneOf"].as_array().unwrap() {
+        let status = format!("MIDRUN_{} = ", code["const"].as_str().unwrap().to_uppercase());
         assert!(HEADER.contains(&status), "the header has no {status}");
     }
 }
