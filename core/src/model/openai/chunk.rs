@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::model::wire::First;
+use crate::model::wire::{CacheCounts, First};
 use crate::vocabulary::Usage;
 
 #[derive(Deserialize)]
@@ -93,23 +93,15 @@ pub(super) struct Counts {
     cost_details: Value,
 }
 
-#[derive(Default, Deserialize)]
-struct CacheCounts {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-}
-
 impl From<Counts> for Usage {
     fn from(counts: Counts) -> Self {
-        let cache = counts.prompt_tokens_details.unwrap_or_default();
-        let read = cache.cached_tokens.or(counts.prompt_cache_hit_tokens).unwrap_or(0);
-        let written = cache.cache_write_tokens.unwrap_or(0);
-        let prompt = counts.prompt_tokens.unwrap_or(0);
+        let mut cache = counts.prompt_tokens_details.unwrap_or_default();
+        cache.cached_tokens = cache.cached_tokens.or(counts.prompt_cache_hit_tokens);
         // xAI counts reasoning only in the total.
         let beyond_prompt =
             counts.total_tokens.zip(counts.prompt_tokens).map(|(all, prompt)| all.saturating_sub(prompt));
         let output = counts.completion_tokens.max(beyond_prompt).unwrap_or(0);
-        let mut usage = Self::new(prompt.saturating_sub(read).saturating_sub(written), output, read, written);
+        let mut usage = cache.usage(counts.prompt_tokens.unwrap_or(0), output);
         // With a key of one's own, the provider bills its part apart.
         let upstream = counts.cost_details["upstream_inference_cost"].as_f64().filter(|_| counts.is_byok == true);
         usage.cost.total = counts.cost.as_f64().unwrap_or(0.0) + upstream.unwrap_or(0.0);

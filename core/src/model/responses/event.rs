@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use crate::model::wire::CacheCounts;
 use crate::vocabulary::Usage;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -122,17 +123,9 @@ pub(super) struct Counts {
     input_tokens_details: Option<CacheCounts>,
 }
 
-#[derive(Default, Deserialize)]
-struct CacheCounts {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-}
-
 impl From<Counts> for Usage {
     fn from(counts: Counts) -> Self {
         let cache = counts.input_tokens_details.unwrap_or_default();
-        let (read, written) = (cache.cached_tokens.unwrap_or(0), cache.cache_write_tokens.unwrap_or(0));
-        let input = counts.input_tokens.unwrap_or(0).saturating_sub(read).saturating_sub(written);
-        Self::new(input, counts.output_tokens.unwrap_or(0), read, written)
+        cache.usage(counts.input_tokens.unwrap_or(0), counts.output_tokens.unwrap_or(0))
     }
 }

@@ -3,6 +3,7 @@
 mod adapter;
 mod arrange;
 mod body;
+mod cache_counts;
 mod client;
 mod context;
 mod decoder;
@@ -20,6 +21,7 @@ use serde_json::{Map, Value};
 pub(super) use adapter::Adapter;
 pub(super) use arrange::{PDF, Visible, text_of};
 pub(super) use body::{Json, fields};
+pub(super) use cache_counts::CacheCounts;
 pub(crate) use client::redirecting_client_for;
 pub use client::trust_certificates_in;
 pub(super) use context::Context;
