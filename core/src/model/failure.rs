@@ -44,7 +44,8 @@ const OVERFLOW: &[&str] = &[
     "prompt too long",
     "prompt exceeds max length",
     "than the model's context length",
-    "greater than the context length",
+    "than the context length",
+    "configured context size is",
     "context window exceed",
     "exceeded model token limit",
     "range of input length should be",
@@ -59,17 +60,19 @@ const TOO_MANY_BYTES: &[&str] = &[
     "entity too large",
     "body too large",
     "body is too large",
+    "body exceeds",
     "request exceeds the maximum size",
 ];
 /// Groq checks a call's arguments itself. The fault is the model's, which may do better.
 const SLIP: &[&str] = &["tool_use_failed"];
 const FILTERED: &[&str] =
-    &["content_filter", "content_policy_violation", "bio_policy", "misalignment_policy_violation"];
+    &["content_filter", "content_policy_violation", "bio_policy", "cyber_policy", "misalignment_policy_violation"];
 /// llama.cpp gives this fault of the request the status 500.
 const NEVER_PASSES: &[&str] = &["image input is not supported"];
 const DISCONNECTED: &[&str] = &["connection error", "connection refused", "connection reset", "timed out"];
 const BUSY: &[&str] = &["overloaded", "server_error", "api_error", "timeout_error", "service unavailable"];
-const BAD_REQUEST: &[&str] = &["invalid_request", "invalid_argument", "invalid_prompt", "not_found", "image"];
+const BAD_REQUEST: &[&str] =
+    &["invalid_request", "invalid_argument", "invalid_prompt", "data_residency_mismatch", "not_found", "image"];
 
 /// Judges an error by its HTTP status, if it has one, and its wording. The message stays as it is.
 pub(crate) fn classify(status: Option<u16>, message: &str) -> Failure {
@@ -115,8 +118,9 @@ impl Report {
             [&error["type"], &error["code"], &error["status"], &error["param"], &error["details"]["error_code"]];
         let details = || error["details"].as_array().into_iter().flatten();
         let labels = labels.into_iter().chain(details().map(|detail| &detail["reason"])).filter_map(Value::as_str);
-        let mut quotas = details().filter_map(|detail| detail["violations"].as_array()).flatten();
-        let is_daily = quotas.any(|quota| quota["quotaId"].as_str().is_some_and(|id| id.contains("PerDay")));
+        let quotas = details().filter_map(|detail| detail["violations"].as_array()).flatten();
+        let mut quota_ids = quotas.filter_map(|quota| quota["quotaId"].as_str());
+        let is_daily = quota_ids.any(|id| id.contains("PerDay") || id.contains("Daily"));
         let seconds = details().find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok());
         let texts = [&error["message"], &error["detail"], &error["error"], error];
         let text = texts.into_iter().filter_map(Value::as_str).find(|text| !text.is_empty());

@@ -54,6 +54,7 @@ async fn an_empty_account_is_not_retried() {
         (402, plain("Pay")),
         (429, error("", json!("project_spend_limit_exceeded"), "Spent")),
         (429, json!([{"error": {"details": [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]}}])),
+        (429, json!({"error": {"details": [{"violations": [{"quotaId": "DailyRequestsPerUser"}]}]}})),
         (400, json!({"error": {"status": "FAILED_PRECONDITION", "message": "Please enable billing"}})),
     ];
     check(table, Quota, false).await;
@@ -76,6 +77,10 @@ async fn overflow_in_each_server_s_words() {
         "Prompt too long",
         "The input is longer than the model's context length",
         "The input token count (9) is above 8",
+        "tokens to keep is greater than the context length",
+        "the prompt is longer than the context length currently available to the model",
+        "Prompt has 9 tokens, but the configured context size is 8 tokens",
+        "decoded body exceeds 50331648 bytes",
     ];
     check(phrases.map(|phrase| (400, plain(phrase))), ContextOverflow, false).await;
     let shapes = [
@@ -111,6 +116,8 @@ async fn errors_inside_a_stream_follow_the_text_before_them() {
             (error("", json!(402), "pay"), Quota, false),
             (json!({"error": "the worker died"}), Provider, true),
             (plain("bad"), Provider, false),
+            (error("", json!("data_residency_mismatch"), "Wrong region"), Provider, false),
+            (error("", json!("cyber_policy"), "Flagged"), Refused, false),
             (plain("prompt is too long"), ContextOverflow, false),
         ] {
             let mut reply = saying(api, "half");
