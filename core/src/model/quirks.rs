@@ -21,7 +21,7 @@ pub(super) struct Quirks {
     pub short_call_ids: bool,
     /// A Gemini that knows neither ids of calls nor attachments in their results.
     pub plain_calls: bool,
-    /// Wants `reasoning_content` on each past reply that made calls.
+    /// Wants `reasoning_content` on each past reply, also on one that made no call.
     pub needs_reasoning: bool,
     /// Wants a thought signature on the first call of each past reply.
     pub needs_call_signature: bool,

@@ -123,6 +123,8 @@ async fn reasoning_goes_back_only_to_its_own_model_in_its_own_field() {
     let foreign = assistant(ANTHROPIC, json!([thought("reasoning_content"), call("c1")]));
     assert_eq!(replayed(json!({}), foreign.clone()).await["reasoning_content"], Value::Null);
     assert_eq!(replayed(preset("deepseek"), foreign).await["reasoning_content"], "");
+    let without_calls = assistant(ANTHROPIC, json!("Hello"));
+    assert_eq!(replayed(preset("deepseek"), without_calls).await["reasoning_content"], "");
 }
 
 #[tokio::test]

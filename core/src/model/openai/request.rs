@@ -57,7 +57,7 @@ impl Dialect for OpenAi {
             }
             None => json.value(&text),
         };
-        let required = (has_calls && context.repairs.quirks.needs_reasoning).then(|| (REASONING_FIELDS[0], "".into()));
+        let required = context.repairs.quirks.needs_reasoning.then(|| (REASONING_FIELDS[0], "".into()));
         if let Some((field, value)) = reasoning(reply, context).or(required) {
             json.raw(",").value(field).raw(":").value(&value);
         }
