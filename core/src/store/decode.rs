@@ -11,7 +11,7 @@ use serde_json::{Error, Value};
 
 use super::Change;
 use super::format::{self, ENTRY_NESTING, RECORD_VERSION};
-use super::pi_message::PiMessage;
+use super::pi_message::{PiMessage, with_text_signatures};
 use crate::vocabulary::{BranchSummaryMessage, CompactionSummaryMessage, Content, CustomMessage, Message, Usage, json};
 
 pub struct Entry {
@@ -165,7 +165,7 @@ impl Fields {
                 if let Some(Message::ToolResult(_)) = message.as_deref() {
                     spent = tool_usage(line);
                 }
-                message.map_or(Effect::None, append)
+                message.map_or(Effect::None, |message| append(with_text_signatures(message, line)))
             }
             Kind::CustomMessage => append(Arc::new(Message::Custom(CustomMessage {
                 id: self.message_id,

@@ -1,13 +1,15 @@
 //! The message of a `message` entry. Pi has more roles than a midrun transcript.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use memchr::memmem::Finder;
 use serde::de::IgnoredAny;
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Deserializer};
 
+use super::format::ENTRY_NESTING;
 use crate::vocabulary::tagged::{self, Tagged};
-use crate::vocabulary::{Content, CustomMessage, Message};
+use crate::vocabulary::{Content, CustomMessage, Message, json};
 
 /// `None` for a message that stays out of the transcript: Pi's system prompt, or an unknown role.
 pub struct PiMessage(pub Option<Arc<Message>>);
@@ -30,6 +32,49 @@ impl<'de> Deserialize<'de> for PiMessage {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         tagged::object(deserializer)
     }
+}
+
+/// Pi keeps a signature in each text block of a reply. `line` is the message's entry, which is parsed again only if it has one.
+pub fn with_text_signatures(mut message: Arc<Message>, line: &[u8]) -> Arc<Message> {
+    static KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#""textSignature""#));
+    if message.as_assistant().is_some_and(|reply| reply.text_signatures.is_empty())
+        && KEY.find(line).is_some()
+        && let Ok(SignedEntry { message: signed }) = json::parse_nested(line, ENTRY_NESTING)
+        && let Message::Assistant(reply) = Arc::make_mut(&mut message)
+    {
+        let texts = signed.content.into_iter().filter(|block| block.r#type == "text");
+        let signatures = texts.map(|block| block.text_signature.unwrap_or_default());
+        reply.text_signatures =
+            if reply.api.ends_with("-responses") { signatures.map(phase_in).collect() } else { signatures.collect() };
+        while reply.text_signatures.pop_if(|last| last.is_empty()).is_some() {}
+    }
+    message
+}
+
+#[derive(Deserialize)]
+struct SignedEntry {
+    message: SignedReply,
+}
+
+#[derive(Deserialize)]
+struct SignedReply {
+    content: Vec<SignedBlock>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SignedBlock {
+    r#type: String,
+    text_signature: Option<String>,
+}
+
+/// For Responses, Pi keeps an item's id, alone or in JSON with its phase. Only the phase goes back.
+fn phase_in(signature: String) -> String {
+    #[derive(Deserialize)]
+    struct Item {
+        phase: String,
+    }
+    json::parse(signature.as_bytes()).map(|Item { phase }| phase).unwrap_or_default()
 }
 
 /// A command that the user ran from Pi's editor.

@@ -166,6 +166,8 @@ fn leave_out(change: &mut Change) {
 /// Content that the message's role cannot hold leaves it empty: an edit may be there to hide the original.
 fn replace_content(message: &mut Arc<Message>, content: Value) {
     let mut fields = json::to_value(&**message);
+    // They belong to the old text.
+    fields["textSignatures"] = Value::Array(Vec::new());
     let edited = [content, Value::Array(Vec::new())].into_iter().find_map(|content| {
         fields["content"] = content;
         Message::deserialize(&fields).ok()

@@ -154,3 +154,31 @@ fn other_entries_and_roles_are_converted_or_skipped() {
     let shell = "e: The user ran a shell command.\n$ ls\nno\n[exit status 2]";
     assert_eq!(outline(&scratch), [shell, "g: ok", "spend 6", "spend 7", "i: Note", "j: ", "k: ", "l: half \u{fffd}"]);
 }
+
+fn signed_reply(api: &str, signatures: &[Value]) -> Value {
+    let texts = signatures.iter().map(|signature| json!({"type": "text", "text": "Hi", "textSignature": signature}));
+    let content: Vec<_> = [json!({"type": "thinking", "thinking": "hm"})].into_iter().chain(texts).collect();
+    said(json!({"role": "assistant", "api": api, "content": content}))
+}
+
+fn text_signatures(scratch: &Scratch) -> Vec<String> {
+    let Change::Append { message, .. } = scratch.open().changes.remove(0) else { panic!("a message comes first") };
+    message.as_assistant().unwrap().text_signatures.clone()
+}
+
+#[test]
+fn text_signatures_are_read_in_the_form_that_goes_back_to_the_model() {
+    let read = |api, signatures: &[Value]| text_signatures(&file(vec![("a", signed_reply(api, signatures))]));
+    assert_eq!(read("google-generative-ai", &[Value::Null, json!("c2ln"), Value::Null]), ["", "c2ln"]);
+    let items = [r#"{"v":1,"id":"msg_1"}"#, "msg_2", r#"{"v":1,"id":"msg_3","phase":"final_answer"}"#].map(Value::from);
+    assert_eq!(read("openai-responses", &items), ["", "", "final_answer"]);
+    assert!(read("openai-responses", &items[..2]).is_empty());
+    assert!(read("google-generative-ai", &[json!(7)]).is_empty());
+}
+
+#[test]
+fn an_edited_reply_loses_the_signatures_of_its_old_text() {
+    let edit = json!({"type": "context_edit", "targetId": "a", "replacement": {"content": "Other"}});
+    let scratch = file(vec![("a", signed_reply("google-generative-ai", &[json!("c2ln")])), ("b", edit)]);
+    assert!(text_signatures(&scratch).is_empty());
+}
