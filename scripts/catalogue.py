@@ -36,9 +36,11 @@ def chat_models(version: str) -> Iterator[Json]:
 
 
 def input_kinds(model: Json) -> list[str]:
-    """The source does not say which models read PDFs. At these providers, those that see images do."""
-    reads_pdfs = model["provider"] in ("anthropic", "google", "openai", "openrouter") and "gemma" not in model["id"]
-    return [*model["input"], *(["document"] if reads_pdfs and "image" in model["input"] else [])]
+    """The source does not say which models read PDFs, so these are the providers' own rules."""
+    sees_pages = model["provider"] in ("anthropic", "google", "openai") and "image" in model["input"]
+    # OpenRouter turns a PDF into text for a model that cannot read it.
+    reads_pdfs = model["provider"] == "openrouter" or (sees_pages and "gemma" not in model["id"])
+    return [*model["input"], *(["document"] if reads_pdfs else [])]
 
 
 def levels(model: Json) -> list[str]:

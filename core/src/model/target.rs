@@ -54,7 +54,7 @@ impl Target {
 
         let reads = |kind| known.is_none_or(|known| known.input.contains(&kind));
         let images = endpoint.images.unwrap_or(reads(InputKind::Image));
-        let documents = endpoint.documents.unwrap_or(images && reads(InputKind::Document));
+        let documents = endpoint.documents.unwrap_or(endpoint.images != Some(false) && reads(InputKind::Document));
         let prompt_cache = endpoint.prompt_cache.unwrap_or_default();
         let caches_long = api == Api::AnthropicMessages && prompt_cache == PromptCache::Long;
         let listed = facts.as_ref().and_then(|facts| facts.tariff.clone());

@@ -163,12 +163,30 @@ async fn a_pdf_reaches_each_api_from_a_user_and_from_a_tool() {
         (
             GEMINI,
             json!({"inlineData": {"mimeType": "application/pdf", "data": "YSxi"}}),
-            ["/contents/0/parts/0", "/contents/2/parts/0/functionResponse/parts/0"],
+            ["/contents/0/parts/1", "/contents/2/parts/0/functionResponse/parts/0"],
         ),
     ] {
         let body = sent(api, json!({"promptCache": "off"}), &with_document(api, "application/pdf")).await.body;
         assert_eq!(paths.map(|path| body.pointer(path)), [Some(&part); 2], "{body}");
     }
+}
+
+#[tokio::test]
+async fn each_api_is_told_a_document_s_name() {
+    for api in ALL_APIS {
+        for mime_type in ["application/pdf", "text/csv"] {
+            let body = sent(api, json!({}), &with_document(api, mime_type)).await.body.to_string();
+            assert_eq!(body.matches("report").count(), 2, "{body}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn on_openrouter_a_model_that_reads_only_text_gets_a_pdf() {
+    let name = "openrouter/qwen/qwen3-coder";
+    assert_eq!(models().iter().find(|known| known.name == name).unwrap().input, [InputKind::Text, InputKind::Document]);
+    let body = sent(OPENAI, named(name), &with_document(OPENAI, "application/pdf")).await.body;
+    assert_eq!(body["messages"][1]["content"][0]["file"]["file_data"], "data:application/pdf;base64,YSxi");
 }
 
 #[tokio::test]

@@ -67,6 +67,29 @@ async fn an_older_model_gets_no_ids_no_foreign_signatures_and_images_after_the_r
 }
 
 #[tokio::test]
+async fn documents_are_named_in_text() {
+    let document = |name| json!({"type": "document", "data": "JVBE", "mimeType": "application/pdf", "name": name});
+    let content = json!([{"type": "text", "text": "See"}, document(None), document(Some("b.pdf"))]);
+    let history =
+        [json!({"role": "user", "content": content}), assistant(GEMINI, json!([call("c1")])), result("c1", content)];
+    let contents = sent(GEMINI, json!({}), &request(history)).await.body["contents"].take();
+    let blob = json!({"inlineData": {"mimeType": "application/pdf", "data": "JVBE"}});
+    let caption = r#"(The document "b.pdf" is attached.)"#;
+    assert_eq!(contents[0]["parts"], json!([{"text": "See"}, blob, {"text": caption}, blob]));
+    let answer = &contents[2]["parts"][0]["functionResponse"];
+    assert_eq!(answer["response"]["output"], format!("See\n(A document is attached.)\n{caption}"));
+    assert_eq!(answer["parts"], json!([blob, blob]));
+}
+
+#[tokio::test]
+async fn empty_text_goes_back_only_for_its_signature() {
+    let mut reply = assistant(GEMINI, json!(["", "Hi", ""].map(|text| json!({"type": "text", "text": text}))));
+    reply["textSignatures"] = json!(["", "", "last"]);
+    let contents = sent(GEMINI, json!({}), &request([user("hi"), reply, user("more")])).await.body["contents"].take();
+    assert_eq!(contents[1]["parts"], json!([{"text": "Hi"}, {"text": "", "thoughtSignature": "last"}]));
+}
+
+#[tokio::test]
 async fn what_gemini_would_refuse_or_ignore_is_respelled() {
     let parameters = json!({"type": "object", "properties": {"kind": {"const": "a"}}});
     let tools = [ToolSpec { name: "3d".into(), description: String::new(), parameters }.into()].into();

@@ -1,13 +1,14 @@
 //! Writes a Gemini request.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 use super::{ReplyParser, UNSIGNED, function_name};
-use crate::model::repair::schemas;
+use crate::model::repair::{described_document, schemas};
 use crate::model::wire::{Context, Dialect, Json, Visible, call_id, says_something};
-use crate::vocabulary::{AssistantContent, AssistantMessage, Message, ToolCall, ToolResultMessage};
+use crate::vocabulary::{AssistantContent, AssistantMessage, Document, Message, ToolCall, ToolResultMessage};
 
 pub(in crate::model) struct Gemini;
 
@@ -46,7 +47,7 @@ impl Dialect for Gemini {
             let signature = match block {
                 AssistantContent::Text { text } => {
                     let signature = context.signature(reply, text_signatures.next());
-                    if !says_something(block) {
+                    if !says_something(block) && signature.is_none() {
                         continue;
                     }
                     json.item(r#"{"text":"#).value(text);
@@ -89,7 +90,13 @@ impl Dialect for Gemini {
                 for text in &visible.texts {
                     json.item(r#"{"text":"#).value(text).raw("}");
                 }
-                attachments(json, &visible);
+                images(json, &visible);
+                for document in &visible.documents {
+                    if document.name.is_some() {
+                        json.item(r#"{"text":"#).value(&caption(document)).raw("}");
+                    }
+                    inline_data(json, &document.mime_type, &document.data);
+                }
             }
             json.raw("]}");
         }
@@ -120,19 +127,35 @@ fn head(json: &mut Json, id: &str, name: &str, context: &Context) {
 fn response(json: &mut Json, result: &ToolResultMessage, name: &str, visible: &Visible, context: &Context) {
     head(json.item(r#"{"functionResponse":{"#), &result.tool_call_id, name, context);
     json.raw(if result.is_error { r#","response":{"error":"# } else { r#","response":{"output":"# });
-    json.value(&visible.text()).raw("}");
+    json.value(&captioned_text(visible)).raw("}");
     if visible.has_attachments() {
-        attachments(json.raw(r#","parts":["#), visible);
+        images(json.raw(r#","parts":["#), visible);
+        for document in &visible.documents {
+            inline_data(json, &document.mime_type, &document.data);
+        }
         json.raw("]");
     }
     json.raw("}}");
 }
 
-fn attachments(json: &mut Json, visible: &Visible) {
-    let images = visible.images.iter().map(|image| (&image.mime_type, &image.data));
-    for (mime_type, data) in
-        images.chain(visible.documents.iter().map(|document| (&document.mime_type, &document.data)))
-    {
-        json.item(r#"{"inlineData":{"mimeType":"#).value(mime_type).raw(r#","data":"#).value(data).raw("}}");
+/// A document's name goes as text: a blob's `displayName` reaches the model only beside Google's own tools.
+fn caption(document: &Document) -> String {
+    format!("({} is attached.)", described_document(document))
+}
+
+/// A result's parts cannot be text, so its output names all its documents, in their order.
+fn captioned_text<'a>(visible: &Visible<'a>) -> Cow<'a, str> {
+    if visible.documents.iter().all(|document| document.name.is_none()) {
+        return visible.text();
     }
+    let captions = visible.documents.iter().map(|document| Cow::from(caption(document)));
+    visible.texts.iter().copied().map(Cow::from).chain(captions).collect::<Vec<_>>().join("\n").into()
+}
+
+fn images(json: &mut Json, visible: &Visible) {
+    visible.images.iter().for_each(|image| inline_data(json, &image.mime_type, &image.data));
+}
+
+fn inline_data(json: &mut Json, mime_type: &str, data: &str) {
+    json.item(r#"{"inlineData":{"mimeType":"#).value(mime_type).raw(r#","data":"#).value(data).raw("}}");
 }

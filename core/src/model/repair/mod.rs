@@ -74,10 +74,13 @@ pub(super) fn note(block: &Content, why: &str) -> String {
 
 pub(super) fn described(block: &Content) -> String {
     match block {
-        Content::Document(Document { name: Some(name), .. }) => format!("The document {name:?}"),
-        Content::Document(_) => "A document".into(),
+        Content::Document(document) => described_document(document),
         _ => "An image".into(),
     }
+}
+
+pub(super) fn described_document(document: &Document) -> String {
+    document.name.as_ref().map_or_else(|| "A document".into(), |name| format!("The document {name:?}"))
 }
 
 fn signatures(reply: &AssistantMessage) -> impl Iterator<Item = &str> {
