@@ -7,11 +7,11 @@ import contextvars
 import inspect
 import itertools
 import threading
-from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from . import _errors, _logs
 from ._callbacks import Handler, Listener, start_unawaited
+from ._ends import End
 from ._functions import Callback, Origin, encode_passing, keep
 from ._loops import CallbackLoop, current_loop, own_loop, process, report
 from ._native import Bridge
@@ -52,8 +52,8 @@ class Channel:
         self.dispatcher: int | None = None
         self.callbacks: dict[int, Callback] = {}
         self.origins: dict[int, Origin] = {}
-        self.waits: dict[int, Future[Json]] = {}
-        self.readers: dict[int, Future[Json]] = {}
+        self.waits: dict[int, End] = {}
+        self.readers: dict[int, End] = {}
         self.spans: dict[int, Span] = {}
         process.channels[self.number] = self
 
@@ -126,9 +126,9 @@ class Channel:
 
         return unsubscribe
 
-    def end_of(self, ticket: int) -> Future[Json]:
-        """The caller and the dispatcher both ask, in either order, and get the same future."""
-        new: Future[Json] = Future()
+    def end_of(self, ticket: int) -> End:
+        """The caller and the dispatcher both ask, in either order, and get the same one."""
+        new = End()
         end = self.waits.setdefault(ticket, new)
         if end is not new:
             del self.waits[ticket]
@@ -228,10 +228,10 @@ class Channel:
                 self._take_span_step(item)
             case "done":
                 _logs.emit()
-                self.end_of(item["ticket"]).set_result(item)
+                self.end_of(item["ticket"]).set(item)
             case "readable":
                 if reader := self.readers.pop(item["target"], None):
-                    reader.set_result(item)
+                    reader.set(item)
             case "release":
                 for number in item["callbacks"]:
                     self._release(number)

@@ -83,4 +83,4 @@ class SharingHandle(Handle):
         channel, release = self.channel, {"type": "release", "target": self.target}
         # Outside any request, since the collector may run in the middle of one.
         called = contextvars.Context().run(channel.call, self.target, {"type": "settled"})
-        channel.end_of(called["ticket"]).add_done_callback(lambda _: channel.call(ROOT, release))
+        channel.end_of(called["ticket"]).then(lambda: channel.call(ROOT, release))

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
-from ._loops import when_done
+from ._ends import End
 
 if TYPE_CHECKING:
     from ._channel import Handle
@@ -44,7 +43,7 @@ class EventStream:
     async def _fill(self, handle: Handle) -> None:
         channel, target = handle.channel, handle.target
         # Before the read, because the word that there is more may come on another thread.
-        readable = channel.readers.setdefault(target, Future())
+        readable = channel.readers.setdefault(target, End())
         events = channel.call(target, {"type": "read"})["value"]
         if events is None:
             await self.aclose()
@@ -53,7 +52,7 @@ class EventStream:
         else:
             channel.ensure_dispatch(blocking=False)
             try:
-                await when_done(readable)
+                await readable.on_loop()
             except asyncio.CancelledError:
                 # Otherwise a reader that polls with a timeout would pile up waits on an idle session.
                 _wake_readers(handle)
@@ -75,4 +74,4 @@ class EventStream:
 
 def _wake_readers(handle: Handle) -> None:
     if readable := handle.channel.readers.pop(handle.target, None):
-        readable.set_result({})
+        readable.set()

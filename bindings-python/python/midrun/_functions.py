@@ -7,6 +7,7 @@ import functools
 import inspect
 import itertools
 import json
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ._native import plain
@@ -126,6 +127,8 @@ def is_generator(function: Callable[..., Any]) -> bool:
 
 
 def _flags(function: Any) -> int:
+    if isinstance(function, FunctionType):
+        return function.__code__.co_flags
     while isinstance(function, functools.partial):
         function = function.func
     code = getattr(function if inspect.isroutine(function) else type(function).__call__, "__code__", None)

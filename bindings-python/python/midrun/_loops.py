@@ -18,7 +18,6 @@ from ._native import Waker, after_fork_in_child
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
-    from concurrent.futures import Future
 
     from ._spans import Recorder
 
@@ -128,6 +127,11 @@ class CallbackLoop:
         task.add_done_callback(self._end)
         return task
 
+    def forget(self, task: asyncio.Task[Any]) -> None:
+        """For a task that has seen to its own end, which then costs the loop no further turn."""
+        self.tasks.pop(task, None)
+        task.remove_done_callback(self._end)
+
     def _end(self, task: asyncio.Task[Any]) -> None:
         if ended := self.tasks.pop(task, None):
             ended(task)
@@ -185,26 +189,6 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
         except (SystemExit, KeyboardInterrupt) as error:
             report("a callback", error)
     loop.close()
-
-
-def when_done(end: Future[Any]) -> asyncio.Future[None]:
-    """Unlike `asyncio.wrap_future`, it leaves `end` alone when cancelled, and minds no loop that has closed."""
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[None] = loop.create_future()
-
-    def finish() -> None:
-        if not done.done():
-            done.set_result(None)
-
-    def ended(_: object) -> None:
-        if running_loop() is loop:
-            finish()
-        else:
-            with contextlib.suppress(RuntimeError):
-                loop.call_soon_threadsafe(finish)
-
-    end.add_done_callback(ended)
-    return done
 
 
 def report(what: str, error: BaseException) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
 import contextlib
 import time
 from collections.abc import Coroutine
@@ -11,12 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._channel import ROOT
 from ._errors import MidrunError, WouldDeadlockError, from_wire
-from ._loops import report, when_done
+from ._loops import report
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator
 
     from ._channel import Channel, Json
+    from ._ends import End
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -44,7 +44,7 @@ class Pending(Coroutine[Any, Any, T_co]):
         self._cancels = cancels
         self._on_cancel = on_cancel
         self._called: Json = {}
-        self._end: concurrent.futures.Future[Json] | None = None
+        self._end: End | None = None
         self._refusal: MidrunError | None = None
         self._observed = False
         self._steps: Generator[Any, Any, T_co] | None = None
@@ -66,14 +66,14 @@ class Pending(Coroutine[Any, Any, T_co]):
     def _value(self) -> T_co:
         if self._refusal:
             raise self._refusal
-        end = self._end.result() if self._end else self._called
+        end = self._end.value if self._end else self._called
         if "error" in end:
             origin = self._called.get("origin")
             raise from_wire(end["error"]) from (origin and origin.cause_of(end["error"]["message"]))
         return self._convert(end["value"])
 
     def _cancel(self) -> None:
-        if self._end and not self._end.done():
+        if self._end and not self._end.is_done:
             with contextlib.suppress(MidrunError):
                 if self._on_cancel:
                     self._on_cancel()
@@ -82,7 +82,7 @@ class Pending(Coroutine[Any, Any, T_co]):
 
     def done(self) -> bool:
         """Whether a wait would end at once."""
-        return self._call is None and (self._end is None or self._end.done())
+        return self._call is None and (self._end is None or self._end.is_done)
 
     def wait(self, timeout: float | None = None) -> T_co:
         """Blocks until the end. Ctrl-C acts as a cancelled task does; a `TimeoutError` changes nothing."""
@@ -97,10 +97,9 @@ class Pending(Coroutine[Any, Any, T_co]):
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         try:
             self._begin(blocking=True)
-            while self._end and not self._end.done() and (left := deadline - time.monotonic()) > 0:
+            while self._end and not self._end.is_done and (left := deadline - time.monotonic()) > 0:
                 self._channel.ensure_dispatch(blocking=True)
-                with contextlib.suppress(concurrent.futures.TimeoutError):
-                    self._end.result(min(left, _WAIT_SLICE_SECONDS))
+                self._end.wait(min(left, _WAIT_SLICE_SECONDS))
         except BaseException:
             self._cancel()
             raise
@@ -111,10 +110,10 @@ class Pending(Coroutine[Any, Any, T_co]):
     def __await__(self) -> Generator[Any, Any, T_co]:
         self._observed = True
         self._begin(blocking=False)
-        if self._end and not self._end.done():
+        if self._end and not self._end.is_done:
             try:
                 self._channel.ensure_dispatch(blocking=False)
-                yield from when_done(self._end).__await__()
+                yield from self._end.on_loop().__await__()
             except (asyncio.CancelledError, KeyboardInterrupt):
                 self._cancel()
                 raise

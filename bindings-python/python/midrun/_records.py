@@ -1,9 +1,11 @@
 """Names in Python's spelling and in the wire's, and dicts that answer to both."""
 
+import functools
 import re
 from typing import TYPE_CHECKING, Any
 
 
+@functools.lru_cache(maxsize=1024)
 def camel(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(word.capitalize() for word in rest)

@@ -9,11 +9,12 @@ import functools
 import inspect
 import time
 from collections.abc import AsyncIterable
-from concurrent.futures import Future, wait
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
+from ._ends import End
 from ._functions import InvalidArguments
-from ._loops import running_loop, when_done
+from ._loops import running_loop
 from ._native import FULL, OVER
 from ._threads import run_on_thread
 from ._values import Encoded, encode, failure_message
@@ -53,13 +54,14 @@ class Request:
         self._interrupted = False
         # How often the request has got room to send, been cancelled or ended, and who waits for the next time.
         self._news = 0
-        self._waiters: list[Future[None]] = []
+        self._waiters: list[End] = []
 
     def start(self, span: Span | None) -> None:
         context = self.origin.context.copy()
         if span:
             context.run(span.enter)
-        context.run(within.set, (*[outer for outer in context.get(within, ()) if outer in running], self.number))
+        enclosing = filter(running.__contains__, context.get(within, ()))
+        context.run(within.set, (*enclosing, self.number))
         running[self.number] = self
         if not self.callback.on_thread:
             context.run(self._run)
@@ -83,18 +85,22 @@ class Request:
             if isinstance(error, KeyboardInterrupt | SystemExit) and not self.callback.on_thread:
                 raise
 
-    def _await(self, value: Awaitable[Any]) -> None:
-        self.task = self.loop.start(value if inspect.iscoroutine(value) else _resolve(value), self._ended)
+    def _await(self, work: Awaitable[Any]) -> None:
+        self.task = self.loop.start(self._answer(work), functools.partial(self._ended, work))
         if self.callback.on_thread and self.is_cancelled:
             self.task.cancel()
 
-    def _ended(self, task: asyncio.Task[Any]) -> None:
+    async def _answer(self, work: Awaitable[Any]) -> None:
+        self._reply(True, self.callback.encode(await work, self))
+        if self.task:  # an eager one comes this far before it is known
+            self.loop.forget(self.task)
+
+    def _ended(self, work: Awaitable[Any], task: asyncio.Task[Any]) -> None:
+        if isinstance(work, CoroutineType) and inspect.getcoroutinestate(work) == inspect.CORO_CREATED:
+            work.close()
         if not task.done() or task.cancelled():
             self._reply(False, _CANCELLED if task.done() else _LOOP_CLOSED)
-            return
-        try:
-            self._reply(True, self.callback.encode(task.result(), self))
-        except BaseException as error:
+        elif (error := task.exception()) is not None:
             self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
@@ -125,12 +131,12 @@ class Request:
 
     def wake(self) -> None:
         self._news += 1
-        with contextlib.suppress(IndexError):  # another thread took the last one
-            while self._waiters:
-                self._waiters.pop().set_result(None)
+        while self._waiters:
+            with contextlib.suppress(IndexError):  # another thread took the last one
+                self._waiters.pop().set()
 
-    def _news_after(self, seen: int) -> Future[None]:
-        waiter: Future[None] = Future()
+    def _news_after(self, seen: int) -> End:
+        waiter = End()
         self._waiters.append(waiter)
         if self._news != seen:
             self.wake()
@@ -143,7 +149,7 @@ class Request:
             if self.is_cancelled:
                 return True
             waiter = self._news_after(seen)
-            if not wait([waiter], deadline and max(0, deadline - time.monotonic())).done:
+            if not waiter.wait(deadline and deadline - time.monotonic()):
                 with contextlib.suppress(ValueError):
                     self._waiters.remove(waiter)
                 return self.is_cancelled
@@ -153,7 +159,7 @@ class Request:
         seen = self._news
         sent = self.bridge.send(self.number, value)
         if sent == FULL and self.callback.on_thread and running_loop() is None:
-            self._news_after(seen).result()
+            self._news_after(seen).wait()
         return sent != OVER
 
     def relay(self, values: Any, encode: Callable[[Any], Encoded]) -> Any:
@@ -186,14 +192,10 @@ class Request:
                 if sent == OVER:
                     return None
                 if sent == FULL:
-                    await when_done(self._news_after(seen))
+                    await self._news_after(seen).on_loop()
                 elif count % _VALUES_PER_STEP == 0:
                     await asyncio.sleep(0)
         return last
-
-
-async def _resolve(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable
 
 
 async def _as_async(values: Any) -> Any:

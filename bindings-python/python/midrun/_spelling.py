@@ -24,6 +24,8 @@ def camel_keys(answer: Mapping[str, Any]) -> dict[str, Any]:
 
 def to_core(options: Any, spellings: dict[str, str]) -> Any:
     """Renames options at any depth, and notes in `spellings` how each was written."""
+    if options is None or isinstance(options, str | int | float):
+        return options
     if isinstance(options, list | tuple):
         return [to_core(item, spellings) for item in options]
     if not isinstance(options, Mapping):

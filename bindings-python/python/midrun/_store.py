@@ -103,7 +103,7 @@ class SessionStore:
                 if "open" in self._operation:
                     # A worker works until it is closed, even if the program keeps no reference to it.
                     closed = channel.end_of(channel.call(opened["value"], {"type": "closed"})["ticket"])
-                    closed.add_done_callback(lambda _: self)
+                    closed.then(lambda: self)
             return self._handle
 
     def _ask(self, operation: Json, convert: Callable[[Any], Any] = as_is) -> Pending[Any]:

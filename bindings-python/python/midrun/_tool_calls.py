@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import inspect
 import logging
+import weakref
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from inspect import Parameter
+from types import FunctionType
 from typing import Any
 
 from ._callbacks import Handler
@@ -23,6 +25,8 @@ Json = dict[str, Any]
 # A blocked call never takes its values back, and one prompt may go on for days.
 _MAX_PREPARED = 1024
 
+_bare: weakref.WeakKeyDictionary[FunctionType, tuple[Signature, ToolDefinition]] = weakref.WeakKeyDictionary()
+
 
 def describe_tools(tools: object) -> list[Json]:
     if tools is not None and not isinstance(tools, Iterable):
@@ -31,11 +35,23 @@ def describe_tools(tools: object) -> list[Json]:
 
 
 def describe_tool(function: object) -> Json:
+    # Most tools are bare functions, which a server gives to one session after another.
+    if isinstance(function, FunctionType) and not function.__dict__:
+        if (known := _bare.get(function)) is None:
+            known = _bare[function] = _read(function, {})[:2]
+        return {"definition": known[1].number, "callback": _ToolCallback(function, *known)}
     settings = _settings_of(function)
     while isinstance(function, Tool):
         function = function.function
     if not callable(function):
         raise OptionsError(f"a tool must be a function, not {type(function).__name__}", "invalid_options")
+    signature, definition, approval = _read(function, settings)
+    callback = _ToolCallback(function, signature, definition)
+    return {"definition": definition.number, "callback": callback, "needsApproval": approval}
+
+
+def _read(function: Callable[..., Any], settings: Json) -> tuple[Signature, ToolDefinition, object]:
+    """The last is what says whether a call needs approval."""
     approval, parameters = settings.pop("needs_approval", False), settings.pop("parameters", None)
     try:
         signature = signature_of(function, has_schema=parameters is not None)
@@ -54,8 +70,7 @@ def describe_tool(function: object) -> Json:
         raise OptionsError(
             message if message.startswith("tool ") else f"tool {name!r}: {message}", "invalid_options"
         ) from error
-    callback = _ToolCallback(function, signature, definition)
-    return {"definition": definition.number, "callback": callback, "needsApproval": approval}
+    return signature, definition, approval
 
 
 def _settings_of(function: object) -> Json:

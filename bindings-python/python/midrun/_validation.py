@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import inspect
-import json
 from collections.abc import Callable, Iterator
 from inspect import Parameter
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json
 
 from ._functions import InvalidArguments
 from ._values import encode, to_plain
@@ -69,7 +69,7 @@ def _describe(kind: Any) -> Described:
     def convert(value: Any) -> Any:
         try:
             # As JSON, where even a strict model takes a string for a date.
-            return adapter.validate_json(json.dumps(value))
+            return adapter.validator.validate_json(to_json(value))
         except ValidationError as error:
             faults = [f"{'.'.join(map(str, fault['loc'])) or 'value'}: {fault['msg']}" for fault in error.errors()]
             raise InvalidArguments("\n".join(faults)) from error
