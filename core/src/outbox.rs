@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::runtime::{self, runtime};
@@ -41,6 +41,15 @@ struct State<T> {
     /// Whether a wake is waiting for its moment.
     postponed: bool,
     closed: bool,
+}
+
+impl<T> State<T> {
+    /// Lets nothing wait any longer. Gives whether the reader needs a wake for that.
+    fn hurry(&mut self) -> bool {
+        self.pressing = !self.items.is_empty();
+        self.due = self.pressing;
+        self.due && !self.woken
+    }
 }
 
 /// The writer's view of an outbox, whatever it carries.
@@ -99,16 +108,18 @@ impl<T: Send + 'static> Outbox<T> {
         let itself = self.itself.clone();
         runtime::postpone(move || {
             let Some(outbox) = itself.upgrade() else { return };
-            outbox.state.lock().postponed = false;
-            outbox.hurry();
+            let mut state = outbox.state.lock();
+            state.postponed = false;
+            if state.hurry() {
+                outbox.wake(state);
+            }
         })
     }
 
-    fn hurry(&self) {
-        let mut state = self.state.lock();
-        state.pressing = !state.items.is_empty();
+    fn wake(&self, mut state: MutexGuard<State<T>>) {
+        state.woken = true;
         drop(state);
-        self.flush();
+        (self.wake)();
     }
 
     /// The next batch. Call [`Self::finish`] once it has been handled.
@@ -201,9 +212,10 @@ impl<T: Send + 'static> AnyOutbox for Outbox<T> {
             state.postponed = true;
             return;
         }
-        state.woken = true;
-        drop(state);
-        (self.wake)();
+        if state.pressing && self.itself.strong_count() > 0 {
+            runtime::count_wake();
+        }
+        self.wake(state);
     }
 
     fn is_full(&self) -> bool {
@@ -215,7 +227,8 @@ impl<T: Send + 'static> AnyOutbox for Outbox<T> {
         if self.has_handled(count) {
             return None;
         }
-        self.hurry();
+        self.state.lock().hurry();
+        self.flush();
         let wait = async move {
             loop {
                 let progress = self.progress.notified();

@@ -69,7 +69,7 @@ impl HostFunction {
 
     fn notify(&self, event: Notification, bytes: usize, origin: Option<&Origin>) {
         let origin = origin::number_of(origin, &self.link);
-        let push = if event.is_delta() { Outbox::push_unhurried } else { Outbox::push };
+        let push = if event.can_wait() { Outbox::push_unhurried } else { Outbox::push };
         push(&self.link.outbox, Queued::Event { listener: self.callback, event, origin }, bytes);
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::supervisor::SupervisorEvent;
 use crate::telemetry::SpanStep;
-use crate::vocabulary::{AssistantMessageEvent, Error, Event, Outcome, json};
+use crate::vocabulary::{AssistantMessageEvent, Error, Event, Message, Outcome, json};
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -117,11 +117,17 @@ pub(super) enum Queued {
 }
 
 impl Notification {
-    pub(super) fn is_delta(&self) -> bool {
-        use AssistantMessageEvent::{TextDelta, ThinkingDelta, ToolcallDelta};
+    /// Whether it tells of a reply that is on its way, and so is followed by more.
+    pub(super) fn can_wait(&self) -> bool {
+        use AssistantMessageEvent::{TextEnd, ThinkingEnd, ToolcallEnd};
         let Self::Session(event) = self else { return false };
-        let Event::MessageUpdate { assistant_message_event: update, .. } = &**event else { return false };
-        matches!(update, TextDelta { .. } | ThinkingDelta { .. } | ToolcallDelta { .. })
+        match &**event {
+            Event::MessageUpdate { assistant_message_event: update, .. } => {
+                !matches!(update, TextEnd { .. } | ThinkingEnd { .. } | ToolcallEnd { .. })
+            }
+            Event::MessageEnd { message } => matches!(**message, Message::User(_)),
+            event => matches!(event, Event::TurnStart | Event::MessageStart { .. }),
+        }
     }
 
     fn is(&self, other: &Self) -> bool {

@@ -145,7 +145,7 @@ impl Bridge {
     /// Says that the batch has been handled. If more is due, `wake` is called again. Returns `busy`.
     pub fn finish(&self) -> bool {
         self.link.outbox.finish();
-        self.is_busy()
+        self.link.has_waits() || self.is_busy()
     }
 
     /// False if the request was cancelled on its way, perhaps by a listener in the same batch. It must then not run.

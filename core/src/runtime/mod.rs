@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use tokio::runtime::{Handle, Runtime, RuntimeFlavor};
 use tokio::task::JoinHandle;
 
+pub(crate) use self::pacing::count_wake;
 pub(crate) use self::threads::spawn_run;
 use crate::vocabulary::{Error, ErrorCode, Result};
 
@@ -45,6 +46,11 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
 /// Runs `wake` within 5 ms, together with all others. If the process is quiet it does nothing, and gives false.
 pub(crate) fn postpone(wake: impl FnOnce() + Send + 'static) -> bool {
     pacing::postpone(threads::current().runtime(), wake)
+}
+
+/// Whether this thread lets its work pile up, as it does under load.
+pub(crate) fn is_batching() -> bool {
+    threads::current().is_batching()
 }
 
 /// A timer of this runtime, which any executor can await.

@@ -39,6 +39,11 @@ impl Load {
     }
 }
 
+/// A wake that cannot wait is load all the same.
+pub(crate) fn count_wake() {
+    SHARED.lock().0.count(Instant::now());
+}
+
 pub(super) fn postpone(timers: &Runtime, wake: impl FnOnce() + Send + 'static) -> bool {
     let (load, waiting) = &mut *SHARED.lock();
     let Some(until) = load.count(Instant::now()) else { return false };

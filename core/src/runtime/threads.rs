@@ -10,6 +10,7 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Wake, Waker};
+use std::time::Instant;
 
 use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex};
@@ -38,6 +39,7 @@ pub(super) struct Thread {
     /// Whether another thread has given it work since its last nap.
     is_roused: Mutex<bool>,
     nap: Condvar,
+    has_napped: AtomicBool,
 }
 
 /// The thread that the caller is on, or else the first.
@@ -66,7 +68,14 @@ pub(crate) fn spawn_run(run: impl Future<Output = ()> + Send + 'static) {
 impl Thread {
     const fn new(number: usize) -> Self {
         let (runs, is_roused) = (AtomicUsize::new(0), Mutex::new(false));
-        Self { number, runtime: OnceCell::new(), runs, is_roused, nap: Condvar::new() }
+        Self {
+            number,
+            runtime: OnceCell::new(),
+            runs,
+            is_roused,
+            nap: Condvar::new(),
+            has_napped: AtomicBool::new(false),
+        }
     }
 
     pub fn runtime(&'static self) -> &'static Runtime {
@@ -88,10 +97,16 @@ impl Thread {
 
     /// Lets what the sockets receive pile up, for as long as a host's wake would have waited.
     fn nap(&self) {
-        let Some(until) = (self.number > 0).then(pacing::release_early).flatten() else { return };
+        let until = (self.number > 0).then(pacing::release_early).flatten().filter(|until| *until > Instant::now());
+        self.has_napped.store(until.is_some(), Relaxed);
+        let Some(until) = until else { return };
         let mut is_roused = self.is_roused.lock();
         self.nap.wait_while_until(&mut is_roused, |is_roused| !*is_roused, until);
         *is_roused = false;
+    }
+
+    pub fn is_batching(&self) -> bool {
+        self.has_napped.load(Relaxed)
     }
 
     fn rouse(&self) {

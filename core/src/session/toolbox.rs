@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{SessionOptions, WeakSession};
 use crate::callback::Context;
 use crate::tool::{OnSteer, OutputSpec, Tool, ToolSet, ToolSource, mcp};
-use crate::vocabulary::{Error, ErrorCode, Result, size};
+use crate::vocabulary::{Error, ErrorCode, Result};
 
 const STOP_CALL: &str = "stop_call";
 
@@ -102,7 +102,7 @@ impl Toolbox {
     }
 
     pub fn spec_bytes(&self) -> usize {
-        self.tools.iter().map(|tool| tool.spec.description.len() + size::value_bytes(&tool.spec.parameters)).sum()
+        self.tools.iter().map(|tool| tool.spec.description.len() + tool.schema.bytes()).sum()
     }
 }
 

@@ -23,7 +23,8 @@ pub(super) struct Identity {
 
 #[derive(Deserialize)]
 pub(super) struct Choice {
-    pub delta: Option<Piece>,
+    /// Boxed, as moving it out through each layer of the parser costs more than parsing it.
+    pub delta: Option<Box<Piece>>,
     pub finish_reason: Option<String>,
     /// From OpenRouter, the reason that the provider behind it gave.
     pub native_finish_reason: Option<String>,
@@ -32,7 +33,7 @@ pub(super) struct Choice {
 /// The choice of a reply that was not streamed.
 #[derive(Deserialize)]
 pub(super) struct WholeChoice {
-    message: Option<Piece>,
+    message: Option<Box<Piece>>,
     finish_reason: Option<String>,
     native_finish_reason: Option<String>,
 }

@@ -55,7 +55,7 @@ pub(super) async fn drive(session: Session) {
         let ended = poll_fn(|context| {
             let before = unflushed();
             let poll = work.as_mut().poll(context);
-            if poll.is_pending() && (before + 1..BATCH_EVENTS).contains(&unflushed()) {
+            if poll.is_pending() && (before + 1..BATCH_EVENTS).contains(&unflushed()) && !runtime::is_batching() {
                 // More may be at hand. Look again once other tasks have run, and wake the listeners when there is no news.
                 let _ = pin!(tokio::task::yield_now()).poll(context);
             } else {

@@ -44,6 +44,11 @@ impl Schema {
         Ok(Self(new))
     }
 
+    /// About the length of its JSON.
+    pub fn bytes(&self) -> usize {
+        self.0.bytes
+    }
+
     /// The error is written for the model, as are those below.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         if self.0.validator.is_valid(value) { Ok(()) } else { Err(explain::faults(&self.0, value)) }

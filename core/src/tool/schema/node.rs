@@ -8,6 +8,8 @@ use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
+use crate::vocabulary::size;
+
 /// The keywords that the walks follow, and those that mean nothing apart from the rest of the schema.
 const NOT_OWN: [&str; 24] = [
     "$defs",
@@ -49,6 +51,7 @@ pub struct Compiled {
     pub root: Value,
     pub validator: Validator,
     pub has_defaults: bool,
+    pub bytes: usize,
     /// The pointer that each `$id` and anchor stands for.
     names: HashMap<String, String>,
     /// Made when first needed, by the address of a part of `root`.
@@ -65,6 +68,7 @@ impl Compiled {
         }
         Ok(Self {
             names,
+            bytes: size::value_bytes(schema),
             root: schema.clone(),
             validator,
             has_defaults: mentions(schema, &["default"]),
