@@ -18,6 +18,9 @@ const MISTAKEN_KEY =
 const INEXACT =
   "Invalid arguments: this tool cannot take an integer past 2^53. Send it as a string, if the schema allows.";
 
+/** @type {WeakMap<api.Tool, Runner>} The sessions that have one tool share its runner. */
+const runners = new WeakMap();
+
 /**
  * @param {api.Tool} tool
  * @param {Lend} lend
@@ -28,15 +31,24 @@ function describeTool(tool, lend) {
   checkKeys(tool, what);
   const { parameters, needsApproval } = tool;
   if (!tool.external) checkFunction(tool.execute, `${what}: execute`);
-  const runner = new Runner(tool, define(tool, what), parameters);
+  const runner = runnerOf(tool, define(tool, what), isStandard(parameters) ? parameters : undefined);
   return {
     definition: runner.definition.number,
-    callback: lend((args, invocation) => runner.serve(args, invocation)),
+    callback: lend(runner.serve),
     needsApproval:
       typeof needsApproval === "function"
         ? lend((args, invocation) => needsApproval.call(tool, shown(args, invocation), toolContext(invocation)))
         : needsApproval,
   };
+}
+
+/** @param {ConstructorParameters<typeof Runner>} parts */
+function runnerOf(...[tool, definition, schema]) {
+  const last = runners.get(tool);
+  if (last?.definition === definition && last.schema === schema) return last;
+  const runner = new Runner(tool, definition, schema);
+  runners.set(tool, runner);
+  return runner;
 }
 
 /**
@@ -54,16 +66,15 @@ function checkKeys(tool, what) {
 /** Serves the core's requests for one tool. */
 class Runner {
   #tool;
-  #schema;
 
   /**
    * @param {api.Tool} tool
    * @param {Definition} definition Lasts only while something holds it.
-   * @param {unknown} parameters
+   * @param {api.StandardSchema | undefined} schema
    */
-  constructor(tool, definition, parameters) {
+  constructor(tool, definition, schema) {
     this.#tool = tool;
-    this.#schema = isStandard(parameters) ? parameters : undefined;
+    this.schema = schema;
     this.definition = definition;
   }
 
@@ -71,17 +82,17 @@ class Runner {
    * @param {unknown} args
    * @param {Invocation} invocation
    */
-  serve(args, invocation) {
+  serve = (args, invocation) => {
     const { inexact, prepare, toolCallId = "" } = invocation.item;
     if (inexact) throw new InvalidArguments(INEXACT);
     invocation.encode = dataToJson;
-    if (!this.#schema) return this.#execute(args, invocation);
+    if (!this.schema) return this.#execute(args, invocation);
     const [origin] = invocation.origins;
     const json = prepare || origin.prepared ? JSON.stringify([this.#tool.name, args]) : "";
     const kept = origin.prepared?.get(toolCallId);
     origin.prepared?.delete(toolCallId);
     // Validating again might give the tool another value than the gate saw, such as a new default.
-    const valid = kept?.json === json ? kept.value : validate(this.#schema, args, InvalidArguments);
+    const valid = kept?.json === json ? kept.value : validate(this.schema, args, InvalidArguments);
     const next = (/** @type {unknown} */ value) => {
       if (!prepare) return this.#execute(value, invocation);
       origin.prepared ??= new Map();
@@ -89,7 +100,7 @@ class Runner {
       return value;
     };
     return valid instanceof Promise ? valid.then(next) : next(valid);
-  }
+  };
 
   /**
    * @param {unknown} args

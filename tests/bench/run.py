@@ -60,14 +60,14 @@ def against_peers(url, rounds):
     return {name: medians_of(runs) for name, runs in samples.items()}
 
 
-def at_scale(url):
+def at_scale(*urls):
     jobs = ["idle", "streaming", "churn", "growth", "isolation"]
     hosts = {
         "Python": ([PYTHON, HERE / "python/scale.py"], [*jobs, "marathon", "file"]),
         "Node": ([NODE, "--expose-gc", HERE / "node/scale.js"], jobs),
     }
     return {
-        host: {key: value for job in jobs for key, value in figures(*command, url, job).items()}
+        host: {key: value for job in jobs for key, value in figures(*command, *urls, job).items()}
         for host, (command, jobs) in hosts.items()
     }
 
@@ -103,7 +103,8 @@ def main():
             if arguments.chart:
                 arguments.chart.write_text(chart(medians))
         if arguments.only in (None, "scale"):
-            scale = at_scale(url)
+            with serving(NODE, HERE / "model-server.js") as other_url:
+                scale = at_scale(url, other_url)
             print(scale_table(scale), end="\n\n", flush=True)
             if any(host["streaming_faults"] for host in scale.values()):
                 sys.exit("a steered session lost or doubled something")

@@ -1,4 +1,4 @@
-// How midrun's costs grow, from Node:  node --expose-gc scale.js URL JOB
+// How midrun's costs grow, from Node:  node --expose-gc scale.js URL OTHER_URL JOB
 const fs = require("node:fs");
 const os = require("node:os");
 const path = require("node:path");
@@ -6,7 +6,7 @@ const { setImmediate: nextTurn, setTimeout: sleep } = require("node:timers/promi
 const { ScriptedModel, Session, textDelta } = require("midrun");
 const { history, LARGE, typedTools } = require("./workload.js");
 
-const [baseUrl, job] = process.argv.slice(2);
+const [baseUrl, otherUrl, job] = process.argv.slice(2);
 const model = { api: "openai-completions", baseUrl, id: "scripted", apiKey: "key" };
 const tools = typedTools();
 
@@ -95,7 +95,9 @@ async function growth() {
 /** How long each heavy job takes, and the longest that another session's deltas, 1 ms apart, stall meanwhile. */
 async function isolation() {
   const heard = [];
-  const bystander = openSession((event) => textDelta(event) && heard.push(performance.now()));
+  // A server of its own, since one that reads 30 MiB stalls by itself.
+  const elsewhere = { model: { ...model, baseUrl: otherUrl } };
+  const bystander = openSession((event) => textDelta(event) && heard.push(performance.now()), elsewhere);
   bystander.submit("paced 1000000");
   async function stall(job) {
     heard.length = 0;

@@ -1,4 +1,4 @@
-"""How midrun's costs grow, from Python:  scale.py URL JOB"""
+"""How midrun's costs grow, from Python:  scale.py URL OTHER_URL JOB"""
 
 import asyncio
 import collections
@@ -13,7 +13,7 @@ from pathlib import Path
 import midrun
 from workload import LARGE, history, typed_tools
 
-URL, JOB = sys.argv[1:]
+URL, OTHER_URL, JOB = sys.argv[1:]
 MODEL = {"api": "openai-completions", "base_url": URL, "id": "scripted", "api_key": "key"}
 TOOLS = typed_tools()
 
@@ -22,8 +22,8 @@ def status(field):
     return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
 
 
-def open_session(listener=lambda event: None, **options):
-    session = midrun.Session(model=MODEL, tools=TOOLS, **options)
+def open_session(listener=lambda event: None, model=MODEL, **options):
+    session = midrun.Session(model=model, tools=TOOLS, **options)
     session.subscribe(listener)
     return session
 
@@ -119,7 +119,9 @@ async def marathon():
 async def isolation():
     """How long each heavy job takes, and the longest that another session's deltas, 1 ms apart, stall meanwhile."""
     heard = []
-    bystander = open_session(lambda event: midrun.text_delta(event) and heard.append(time.perf_counter()))
+    # A server of its own, since one that reads 30 MiB stalls by itself.
+    elsewhere = MODEL | {"base_url": OTHER_URL}
+    bystander = open_session(lambda event: midrun.text_delta(event) and heard.append(time.perf_counter()), elsewhere)
     bystander.submit("paced 1000000")
 
     async def stall(job):
