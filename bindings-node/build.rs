@@ -1,3 +1,7 @@
+#[path = "../core/build.rs"]
+mod layout;
+
 fn main() {
+    layout::main();
     napi_build::setup();
 }

@@ -9,6 +9,12 @@ test("import, require and the checkout's path give the same things", async () =>
   assert.equal(require(root), require("midrun"));
 });
 
+test("loading leaves the process its huge pages", { skip: process.platform !== "linux" }, () => {
+  require("midrun");
+  const setting = (pid) => fs.readFileSync(`/proc/${pid}/status`, "utf8").match(/THP_enabled.*/)?.[0];
+  assert.equal(setting(process.pid), setting(process.ppid));
+});
+
 test("the bundle keeps the name of each class", () => {
   for (const name of ["MidrunError", "ScriptedModel", "Session", "SessionStore", "Supervisor"]) {
     assert.equal(require("midrun")[name].name, name);

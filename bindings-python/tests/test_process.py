@@ -1,6 +1,8 @@
 """Exits, signals and forks, each in a process of its own."""
 
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from helpers import run_program
@@ -150,3 +152,12 @@ def test_a_files_lock_ends_with_its_owner_though_a_fork_lives_on(tmp_path):
         print(midrun.Session(**options).queue["steering"])
     """
     assert run_program(program) == "['kept']\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_importing_leaves_the_process_its_huge_pages():
+    def setting(process):
+        return [line for line in Path(f"/proc/{process}/status").read_text().splitlines() if "THP_enabled" in line]
+
+    assert "midrun._native" in sys.modules
+    assert setting("self") == setting(os.getppid())

@@ -117,4 +117,5 @@ def main():
             sys.exit("a turn in one format costs more than 1.2 times one in Chat Completions")
 
 
-main()
+if __name__ == "__main__":
+    main()

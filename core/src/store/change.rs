@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::queued_text::QueuedText;
 use crate::vocabulary::{
     CallAnswer, Disposition, Document, Error, Image, Message, OutcomeStop, PendingCall, PendingKind, QueueMode,
     QueueName, Usage,
@@ -115,7 +116,7 @@ pub enum Change {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Queued {
     pub(crate) id: Arc<str>,
-    pub(crate) text: Arc<str>,
+    pub(crate) text: QueuedText,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) images: Vec<Image>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -9,6 +9,7 @@ mod format;
 mod lines;
 mod log;
 mod pi_message;
+mod queued_text;
 mod read;
 #[cfg(test)]
 mod tests;

@@ -63,7 +63,7 @@ impl Queues {
     }
 
     pub fn state(&self) -> QueueState {
-        let columns = |queue| self.shown(queue).map(|message| (message.text.clone(), message.id.clone())).unzip();
+        let columns = |queue| self.shown(queue).map(|message| (message.text.shared(), message.id.clone())).unzip();
         let (steering, steering_ids) = columns(QueueName::Steering);
         let (follow_up, follow_up_ids) = columns(QueueName::FollowUp);
         QueueState { steering, follow_up, steering_ids, follow_up_ids }
@@ -115,7 +115,7 @@ impl Queues {
         if let Some((list, at)) = self.find(id) {
             let message = &mut self.lists[list][at];
             self.text_bytes = self.text_bytes - message.text.len() + text.len();
-            message.text = text;
+            message.text = (&*text).into();
         }
     }
 

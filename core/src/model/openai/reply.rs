@@ -90,7 +90,7 @@ impl ReplyParser {
                 reason = native_finish_reason.filter(|native| ending::is_known_as_bad(native)).or(reason);
             }
             if let Some(piece) = delta {
-                self.piece(piece, deltas)?;
+                self.piece(*piece, deltas)?;
             }
         }
         let usage = chunk.usage.or_else(|| chunk.x_groq?.usage).map(|counts| Usage::from(*counts));
@@ -99,7 +99,7 @@ impl ReplyParser {
         reason.map_or(Ok(()), |reason| self.stop(&reason, deltas))
     }
 
-    fn piece(&mut self, piece: Box<Piece>, deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
+    fn piece(&mut self, piece: Piece, deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
         // Some servers fill both fields with the same text.
         let mut reasoning = REASONING_FIELDS.into_iter().zip([piece.reasoning_content, piece.reasoning]);
         if let Some((field, text)) =

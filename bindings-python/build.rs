@@ -1,0 +1,6 @@
+#[path = "../core/build.rs"]
+mod layout;
+
+fn main() {
+    layout::main();
+}

@@ -1,0 +1,6 @@
+/* */
+SECTIONS {
+  .text.hot : {
+ *(.text.mi_*)
+ }
+} INSERT BEFORE .text;
