@@ -62,7 +62,7 @@ def patterns(names, hot, size):
     if len(names) == 1:
         yield from names if size[names[0]] < 4 * STRAY_BYTES else []
         return
-    shared = os.path.commonprefix(names)
+    shared = os.path.commonprefix(names)  # noqa: RUF071 (they are no paths)
     if sum(size[name] for name in names if name not in hot) <= wanted * SPARE_BYTES:
         yield shared
         return

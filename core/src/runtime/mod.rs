@@ -59,6 +59,12 @@ pub(crate) fn sleep(duration: std::time::Duration) -> tokio::time::Sleep {
     tokio::time::sleep(duration)
 }
 
+/// As [`sleep`], for a short timer that is set at every turn and hardly ever fires.
+pub(crate) fn watchdog(duration: std::time::Duration) -> tokio::time::Sleep {
+    threads::current().keep_alarm(duration);
+    sleep(duration)
+}
+
 thread_local!(static KEEPS_TURN: Cell<bool> = const { Cell::new(false) });
 
 /// Does blocking work on this thread. If the thread runs tasks, another takes them over meanwhile.

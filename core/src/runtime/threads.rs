@@ -10,7 +10,7 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Wake, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex};
@@ -40,6 +40,8 @@ pub(super) struct Thread {
     is_roused: Mutex<bool>,
     nap: Condvar,
     has_napped: AtomicBool,
+    /// When the runtime is next due to wake in any case.
+    alarm: Mutex<Option<Instant>>,
 }
 
 /// The thread that the caller is on, or else the first.
@@ -75,6 +77,7 @@ impl Thread {
             is_roused,
             nap: Condvar::new(),
             has_napped: AtomicBool::new(false),
+            alarm: Mutex::new(None),
         }
     }
 
@@ -103,6 +106,15 @@ impl Thread {
         let mut is_roused = self.is_roused.lock();
         self.nap.wait_while_until(&mut is_roused, |is_roused| !*is_roused, until);
         *is_roused = false;
+    }
+
+    /// A timer that is due before all others costs its runtime two system calls. So one that stays is set ahead of it.
+    pub fn keep_alarm(&'static self, within: Duration) {
+        let (now, mut alarm) = (Instant::now(), self.alarm.lock());
+        if alarm.is_none_or(|alarm| alarm <= now || alarm > now + within) {
+            let due = *alarm.insert(now + within);
+            self.runtime().spawn(async move { tokio::time::sleep_until(due.into()).await });
+        }
     }
 
     pub fn is_batching(&self) -> bool {

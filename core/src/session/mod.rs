@@ -23,7 +23,7 @@ mod spans;
 mod standing;
 mod toolbox;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
@@ -75,6 +75,8 @@ struct Shared {
     abort_grace: Duration,
     /// How many events have been published since listeners were last woken.
     unflushed: AtomicUsize,
+    /// Whether a task is about to wake them.
+    awaits_lull: AtomicBool,
     state: Mutex<State>,
 }
 

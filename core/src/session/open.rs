@@ -109,6 +109,7 @@ impl Session {
                 stream_idle_timeout: Duration::from_millis(stream_idle_timeout),
                 abort_grace: Duration::from_millis(abort_grace),
                 unflushed,
+                awaits_lull: false.into(),
                 state: Mutex::new(state),
             }),
             None,

@@ -10,13 +10,14 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 use reqwest::Response;
-use tokio::time::{Sleep, sleep, timeout};
+use tokio::time::Sleep;
 
 use super::exchange::{disconnection, presentable};
 use super::{Decoder, Parser, Progress};
 use crate::model::Delta;
 use crate::model::repair::Refusal;
 use crate::model::target::Target;
+use crate::runtime::watchdog;
 
 /// How long usage and the end marker may take after the stop reason. Some servers send neither, and do not hang up.
 const TRAILER_WAIT: Duration = Duration::from_secs(3);
@@ -60,7 +61,9 @@ impl<P: Parser> Reading<P> {
             && let Some(chunks) = self.chunks.take()
         {
             // Only a connection whose response was read to the end goes back to the pool.
-            tokio::spawn(timeout(DRAIN_WAIT, chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count()));
+            tokio::spawn(
+                chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).take_until(watchdog(DRAIN_WAIT)).count(),
+            );
         }
     }
 }
@@ -83,7 +86,10 @@ impl<P: Parser> Stream for Reading<P> {
                 Poll::Pending if this.decoder.progress() == Progress::Streaming => return Poll::Pending,
                 Poll::Pending => {
                     ready!(
-                        this.trailer_wait.get_or_insert_with(|| Box::pin(sleep(TRAILER_WAIT))).as_mut().poll(context)
+                        this.trailer_wait
+                            .get_or_insert_with(|| Box::pin(watchdog(TRAILER_WAIT)))
+                            .as_mut()
+                            .poll(context)
                     );
                     this.accept(None);
                 }

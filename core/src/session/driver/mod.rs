@@ -12,7 +12,6 @@ use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::task::{Context as TaskContext, Poll};
 
 use futures_util::future::{BoxFuture, OptionFuture};
@@ -28,9 +27,6 @@ use crate::machine::{AbortSignal, CallEffect, Effect, Job, LoopEffect, Machine, 
 use crate::runtime;
 use crate::store::Reliance;
 use crate::vocabulary::{Error, Origin, Result, ToolCall};
-
-/// In a burst, listeners are woken after this many events at the latest.
-const BATCH_EVENTS: usize = 512;
 
 /// Does one job.
 struct Driver<'a> {
@@ -51,15 +47,12 @@ pub(super) async fn drive(session: Session) {
     let mut jobs = Jobs::default();
     let panic = {
         let mut work = pin!(AssertUnwindSafe(poll_fn(|context| jobs.poll(&session, context))).catch_unwind());
-        let unflushed = || session.0.unflushed.load(Ordering::Relaxed);
         let ended = poll_fn(|context| {
-            let before = unflushed();
             let poll = work.as_mut().poll(context);
-            if poll.is_pending() && (before + 1..BATCH_EVENTS).contains(&unflushed()) && !runtime::is_batching() {
-                // More may be at hand. Look again once other tasks have run, and wake the listeners when there is no news.
-                let _ = pin!(tokio::task::yield_now()).poll(context);
+            if poll.is_pending() {
+                session.flush_at_lull()
             } else {
-                session.flush();
+                session.flush()
             }
             poll
         });
