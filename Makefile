@@ -22,7 +22,7 @@ BENCH_AI_SDK := tests/bench/ai-sdk/node_modules/.package-lock.json
 
 .PHONY: build build-rust demo generate format lint check-platforms test test-tools test-core test-bindings \
 	test-python test-node test-conformance $(CONFORMANCE) test-programs test-store test-packages test-source-packages test-real \
-	test-real-served system-tools dist bench stress clean
+	test-real-served system-tools dist bench hot-code stress clean
 
 build: build-rust build-c $(VENV) $(NODE_MODULES)
 	VIRTUAL_ENV="$(CURDIR)/.venv" $(PORTABLY) $(BIN)/maturin develop --quiet --locked $(CARGO_PROFILE)
@@ -127,6 +127,9 @@ dist: build
 
 bench: build system-tools $(PI) $(BENCH_PEERS) $(BENCH_AI_SDK)
 	$(BIN)/python tests/bench/run.py $(BENCH_FLAGS)
+
+hot-code: build system-tools $(PI)
+	$(BIN)/python tests/bench/hot_code.py
 
 stress: export MIDRUN_STRESS := 1
 stress: build $(PI) system-tools stress-c

@@ -1,4 +1,4 @@
-"""Rewrites core/hot-code.ld from what the benchmarks run under Valgrind. Run it after `make build`.
+"""Rewrites core/hot-code.ld from what the benchmarks run under Valgrind.
 
 A pattern that no longer matches costs only some memory, so this is worth running before a release, and not more often.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 from run import HERE, NODE, PYTHON, ROOT, serving
 
 sys.path.insert(0, str(ROOT / "tests/conformance"))
-from bench import turn_cpu_us
+from bench import run, session
 from dialects import DIALECTS
 
 SUBJECT = ROOT / "target/release/subject-rust"
@@ -49,7 +49,11 @@ def functions_run():
             for jobs in (["first"], ["long", "crowd"]):
                 subprocess.run([*watched, *host, "midrun", url, *jobs], check=True, stdout=subprocess.DEVNULL)
         for dialect in DIALECTS.values():
-            turn_cpu_us([*watched, str(SUBJECT)], dialect, 3)
+            replies = [{"calls": ["noop"]}, {"text": "done"}]
+            with session([*watched, str(SUBJECT)], replies, dialect) as (subject, _):
+                run(subject)
+                subject.process.stdin.close()  # Valgrind writes nothing for a process that is killed
+                subject.process.wait()
         profiles = [path.read_text() for path in Path(folder).iterdir()]
     return {stem(name) for profile in profiles for name in re.findall(r"^fn=([\w$.]+)", profile, re.MULTILINE)}
 
@@ -73,7 +77,7 @@ def patterns(names, hot, size):
 def main():
     size = sizes()
     lines = [f"    *(.text.{beginning}*)" for beginning in patterns(sorted(size), functions_run(), size)]
-    head = "/* Made by tests/bench/hot_code.py. */\nSECTIONS {\n  .text.hot : {"
+    head = "/* Made by `make hot-code`. */\nSECTIONS {\n  .text.hot : {"
     (ROOT / "core/hot-code.ld").write_text("\n".join([head, *lines, "  }\n} INSERT BEFORE .text;\n"]))
 
 

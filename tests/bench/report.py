@@ -115,6 +115,15 @@ def scale_table(hosts):
     )
 
 
+def feature_table(languages):
+    def cell(times):
+        return " → ".join(map(number, times))
+
+    features = dict.fromkeys(feature for figures in languages.values() for feature in figures)
+    rows = [[feature, *(cell(figures.get(feature, [])) for figures in languages.values())] for feature in features]
+    return table(["Feature, and its smaller size", *languages], rows)
+
+
 def store_table(figures):
     return table(["Work", "In Postgres"], [[work, pattern.format(**figures)] for work, pattern in STORE])
 

@@ -1,4 +1,4 @@
-"""Measures midrun beside its peers, then at scale and in each format, and prints the tables of docs/performance.md."""
+"""Measures midrun, beside its peers and alone, and prints the tables of docs/performance.md."""
 
 import argparse
 import contextlib
@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from report import chart, correction_table, peer_table, scale_table, store_table
+from report import chart, correction_table, feature_table, peer_table, scale_table, store_table
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -72,6 +72,19 @@ def at_scale(*urls):
     }
 
 
+def by_feature():
+    languages = {
+        "Rust": [],
+        "C": [],
+        "Python": [PYTHON, HERE / "python/features.py"],
+        "Node": [NODE, HERE / "node/features.js"],
+    }
+    return {
+        language: figures(PYTHON, HERE / "features.py", language.lower()) | (figures(*own) if own else {})
+        for language, own in languages.items()
+    }
+
+
 def in_postgres(rounds):
     # The server lasts as long as the shell, which lasts as long as its standard input.
     with serving(PYTHON, ROOT / "tests/store/servers.py", "sh", "-c", "echo $MIDRUN_POSTGRES; cat") as url:
@@ -90,7 +103,7 @@ def medians_of(runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["peers", "scale", "store", "formats"])
+    parser.add_argument("--only", choices=["peers", "scale", "features", "store", "formats"])
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
     arguments = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -108,6 +121,8 @@ def main():
             print(scale_table(scale), end="\n\n", flush=True)
             if any(host["streaming_faults"] for host in scale.values()):
                 sys.exit("a steered session lost or doubled something")
+    if arguments.only in (None, "features"):
+        print(feature_table(by_feature()), end="\n\n", flush=True)
     if arguments.only in (None, "store"):
         print(store_table(in_postgres(arguments.rounds)), end="\n\n", flush=True)
     if arguments.only in (None, "formats"):

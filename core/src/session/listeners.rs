@@ -63,7 +63,7 @@ impl Backpressure {
 
 #[derive(Clone, Default)]
 pub(super) struct Subscribers {
-    list: Arc<[Arc<Subscriber>]>,
+    list: Arc<Vec<Arc<Subscriber>>>,
     awaited: Option<Arc<AwaitedListeners>>,
 }
 
@@ -192,7 +192,7 @@ impl Session {
                 let event = Arc::new(state.machine.snapshot());
                 (subscriber.push)(&event, size::event_bytes(&event), state.machine.origin.as_ref());
             }
-            state.subscribers.list = state.subscribers.list.iter().chain([&subscriber]).cloned().collect();
+            Arc::make_mut(&mut state.subscribers.list).push(subscriber.clone());
             state.machine.watched = true;
             Ok(())
         })?;
@@ -202,8 +202,7 @@ impl Session {
             active.store(false, Ordering::Release);
             let Some(subscriber) = subscriber.upgrade() else { return };
             session.step(|state| {
-                state.subscribers.list =
-                    state.subscribers.list.iter().filter(|other| !Arc::ptr_eq(other, &subscriber)).cloned().collect();
+                Arc::make_mut(&mut state.subscribers.list).retain(|other| !Arc::ptr_eq(other, &subscriber));
                 state.machine.watched = !state.subscribers.list.is_empty();
             });
             subscriber.backlog.flush();
