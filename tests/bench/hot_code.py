@@ -1,6 +1,6 @@
 """Rewrites core/hot-code.ld from what the benchmarks run under Valgrind.
 
-A pattern that no longer matches costs only some memory, so this is worth running before a release, and not more often.
+Symbols change with the compiler and the dependencies. A pattern that no longer matches costs only some memory.
 """
 
 import itertools
@@ -20,25 +20,18 @@ from dialects import DIALECTS
 SUBJECT = ROOT / "target/release/subject-rust"
 BINARIES = [SUBJECT, *ROOT.glob("bindings-node/*.node"), *ROOT.glob("bindings-python/python/midrun/*.so")]
 # How much code that never ran a pattern may take in, for each function in it that did.
-SPARE_BYTES = 600
-# A function that is left out costs about this much, since the kernel maps the pages around it too.
-STRAY_BYTES = 24 * 1024
+SPARE_BYTES = 400
 
 
-def stem(symbol):
-    """Without the hashes and lengths that change from build to build."""
-    return re.sub(r"^_ZN\d+_\$LT\$", "_ZN[0-9]*_$LT$", re.sub(r"(17h[0-9a-f]{16}E|\.(llvm\.)?\d+$).*", "", symbol))
+def name_of(symbol):
+    """Without the number that the compiler appends to some."""
+    return re.sub(r"\.(llvm\.)?\d+$", "", symbol)
 
 
 def sizes():
-    largest = {}
-    for binary in BINARIES:
-        own = {}
-        for line in subprocess.check_output(["nm", "--print-size", binary], text=True).splitlines():
-            if len(fields := line.split()) == 4 and fields[2] in "tT":
-                own[stem(fields[3])] = own.get(stem(fields[3]), 0) + int(fields[1], 16)
-        largest |= {name: max(size, largest.get(name, 0)) for name, size in own.items()}
-    return largest
+    lines = subprocess.check_output(["nm", "--print-size", *BINARIES], text=True).splitlines()
+    functions = (fields for fields in map(str.split, lines) if len(fields) == 4 and fields[2] in "tT")
+    return {name_of(symbol): int(size, 16) for _, size, _, symbol in functions}
 
 
 def functions_run():
@@ -49,34 +42,28 @@ def functions_run():
             for jobs in (["first"], ["long", "crowd"]):
                 subprocess.run([*watched, *host, "midrun", url, *jobs], check=True, stdout=subprocess.DEVNULL)
         for dialect in DIALECTS.values():
-            replies = [{"calls": ["noop"]}, {"text": "done"}]
-            with session([*watched, str(SUBJECT)], replies, dialect) as (subject, _):
+            with session([*watched, str(SUBJECT)], [{"calls": ["noop"]}, {"text": "done"}], dialect) as (subject, _):
                 run(subject)
                 subject.process.stdin.close()  # Valgrind writes nothing for a process that is killed
                 subject.process.wait()
-        profiles = [path.read_text() for path in Path(folder).iterdir()]
-    return {stem(name) for profile in profiles for name in re.findall(r"^fn=([\w$.]+)", profile, re.MULTILINE)}
+        profiles = "".join(path.read_text() for path in Path(folder).iterdir())
+    return set(map(name_of, re.findall(r"^fn=([\w$.]+)", profiles, re.MULTILINE)))
 
 
-def patterns(names, hot, size):
-    """The shortest beginnings that cover the hot ones among these sorted names, and little else."""
+def beginnings(names, hot, size, length=0):
+    """The shortest that cover the hot ones among these sorted names, and little else. All share `length` letters."""
     wanted = sum(name in hot for name in names)
-    if not wanted:
-        return
-    if len(names) == 1:
-        yield from names if size[names[0]] < 4 * STRAY_BYTES else []
-        return
-    shared = os.path.commonprefix(names)  # noqa: RUF071 (they are no paths)
-    if sum(size[name] for name in names if name not in hot) <= wanted * SPARE_BYTES:
-        yield shared
-        return
-    for _, group in itertools.groupby(names, lambda name: name[: len(shared) + 1]):
-        yield from patterns(list(group), hot, size)
+    if wanted and sum(size[name] for name in names if name not in hot) <= wanted * SPARE_BYTES:
+        yield names[0][:length]
+    elif wanted:
+        length = len(os.path.commonprefix(names)) + 1  # noqa: RUF071 (they are no paths)
+        for _, group in itertools.groupby(names, lambda name: name[:length]):
+            yield from beginnings(list(group), hot, size, length)
 
 
 def main():
     size = sizes()
-    lines = [f"    *(.text.{beginning}*)" for beginning in patterns(sorted(size), functions_run(), size)]
+    lines = [f"    *(.text.{beginning}*)" for beginning in beginnings(sorted(size), functions_run(), size)]
     head = "/* Made by `make hot-code`. */\nSECTIONS {\n  .text.hot : {"
     (ROOT / "core/hot-code.ld").write_text("\n".join([head, *lines, "  }\n} INSERT BEFORE .text;\n"]))
 

@@ -69,7 +69,7 @@ def comparisons(medians):
     for face, (ours, peers, kinds) in FACES.items():
         for work, key, unit in kinds:
             theirs, peer = min((medians[peer][key], peer) for peer in peers)
-            yield face, work, unit, medians[ours][key], peer, theirs
+            yield face, work, unit, medians[ours][key], peer, theirs, medians.get(f"bare {face}", {}).get(key)
 
 
 def number(value):
@@ -88,10 +88,11 @@ def peer_table(medians):
             f"{number(ours)} {unit}",
             f"{number(theirs)} {unit} ({peer})",
             f"{number(theirs / ours)}x",
+            f"{number(floor)} {unit}" if floor else "",
         ]
-        for face, work, unit, ours, peer, theirs in comparisons(medians)
+        for face, work, unit, ours, peer, theirs, floor in comparisons(medians)
     ]
-    return table(["From", "Work", "midrun", "Best peer", "Ratio"], rows)
+    return table(["From", "Work", "midrun", "Best peer", "Ratio", "A bare socket"], rows)
 
 
 def correction_table(medians):
@@ -133,7 +134,7 @@ def chart(medians):
     left, decade, pitch = 240, 165, 22
     colours = dict(zip(FACES, ["#3572a5", "#3c873a", "#b7410e"], strict=True))
     shapes, y, last_face = [], 40, None
-    for face, work, _, ours, _, theirs in comparisons(medians):
+    for face, work, _, ours, _, theirs, _ in comparisons(medians):
         if face != last_face:
             y += 10
             shapes.append(

@@ -27,6 +27,10 @@ LIBRARIES = {
     "pi-agent-core": [NODE, HERE / "node/measure.js", "pi"],
     "AI SDK": [NODE, HERE / "node/measure.js", "ai-sdk"],
 }
+FLOORS = {
+    "bare Python": [PYTHON, HERE / "python/measure.py", "bare"],
+    "bare Node": [NODE, HERE / "node/measure.js", "bare"],
+}
 JOBS = ["turns", "burst", "paced", "request", "long", "crowd"]
 STEERABLE = {"midrun-python", "Pydantic AI", "midrun-node", "pi-agent-core"}
 SUBJECTS = {"midrun-rust": "tests/conformance/subject rust", "Pi": "tests/conformance/pi/subject"}
@@ -49,12 +53,14 @@ def against_peers(url, rounds):
     """The libraries take turns, so that a slow minute of the machine falls on all of them."""
     for command in LIBRARIES.values():
         figures(*command, url, "first")  # fills the bytecode and file caches
-    samples = {name: [] for name in [*LIBRARIES, *SUBJECTS]}
+    samples = {name: [] for name in [*LIBRARIES, *FLOORS, *SUBJECTS]}
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
         for name, command in LIBRARIES.items():
             jobs = [*JOBS, "correction"] if name in STEERABLE else JOBS
             samples[name].append(figures(*command, url, "first") | figures(*command, url, *jobs))
+        for name, command in FLOORS.items():
+            samples[name].append(figures(*command, url, *JOBS))
         for name, subject in SUBJECTS.items():
             samples[name].append(figures(*KIT, "bench", subject, "--rounds", "1"))
     return {name: medians_of(runs) for name, runs in samples.items()}

@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from . import otel
 from ._errors import (
     BusyError,
     ClosedError,
@@ -16,7 +15,6 @@ from ._errors import (
     WouldDeadlockError,
 )
 from ._events import EventStream, text_delta
-from ._handle import SessionHandle
 from ._inputs import ReturnedMessage, WithdrawnText
 from ._models import ModelFunction, ScriptedModel, models
 from ._native import VERSION
@@ -24,8 +22,6 @@ from ._pending import Pending
 from ._results import Outcome
 from ._run import Run
 from ._session import Session
-from ._store import SessionStore
-from ._supervisor import Agent, Supervisor
 from ._tools import Tool, ToolContext, tool
 from ._values import Document, Image
 
@@ -68,15 +64,29 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from . import types
+    from . import otel, types
     from ._agent_types import AgentType
+    from ._handle import SessionHandle
+    from ._store import SessionStore
+    from ._supervisor import Agent, Supervisor
     from .types import AgentRecord
 else:
+    # A program that uses none of these does not wait for them to load.
+    _MODULES = {
+        "Agent": "._supervisor",
+        "AgentRecord": ".types",
+        "AgentType": "._agent_types",
+        "SessionHandle": "._handle",
+        "SessionStore": "._store",
+        "Supervisor": "._supervisor",
+    }
 
     def __getattr__(name: str) -> object:
-        """The typed dicts take longer to build than the rest of the package, and few programs need them to run."""
-        if name == "types":
-            return importlib.import_module(".types", __name__)
-        if module := {"AgentRecord": ".types", "AgentType": "._agent_types"}.get(name):
-            return getattr(importlib.import_module(module, __name__), name)
+        if name in ("otel", "types"):
+            return importlib.import_module(f".{name}", __name__)
+        if name in _MODULES:
+            return globals().setdefault(name, getattr(importlib.import_module(_MODULES[name], __name__), name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,10 +1,11 @@
-// Measures one Node library against the benchmarks' server:  measure.js <midrun|pi|ai-sdk> URL JOB...
+// Measures one Node library against the benchmarks' server:  measure.js <midrun|pi|ai-sdk|bare> URL JOB...
 const { history, onDelta, onSlowStart, plainTool, seen, typedTools } = require("./workload.js");
 
 const ADAPTERS = {
   midrun: () => require("./with-midrun.js"),
   pi: () => import("../../pi/bench-adapter.mjs"),
   "ai-sdk": () => import("../ai-sdk/adapter.mjs"),
+  bare: () => require("./with-bare.js"),
 };
 let adapter;
 let run;
