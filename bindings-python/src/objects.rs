@@ -1,6 +1,6 @@
 //! The core's data as Python objects, made without a detour through JSON text.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::FixedState;
 use midrun::bridge::{LONG_TEXT_BYTES, LongTexts, Sink, pour};
@@ -9,14 +9,13 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
 use serde::Serialize;
 
-const WORD_BYTES: usize = 23;
+const WORD_BYTES: usize = 24;
 const WORD_SLOTS: usize = 512;
 
 /// Recent short strings, which are mostly keys. One that is found needs no decoding, allocation or hashing.
 static WORDS: Mutex<Words> = Mutex::new(Vec::new());
 
-/// Each is padded, and ends in its length.
-type Words = Vec<Option<([u8; WORD_BYTES + 1], Py<PyString>)>>;
+type Words = Vec<Option<(Box<str>, Py<PyString>)>>;
 
 pub type Texts = LongTexts<Py<PyString>>;
 
@@ -62,11 +61,11 @@ impl<'a, 'py> Maker<'a, 'py> {
     fn string(&mut self, text: &str) -> Bound<'py, PyString> {
         let make = || PyString::new(self.py, text).unbind();
         if text.len() <= WORD_BYTES {
-            let mut word = [text.len() as u8; WORD_BYTES + 1];
-            word[..text.len()].copy_from_slice(text.as_bytes());
-            let slot = &mut self.words[FixedState::default().hash_one(word) as usize % WORD_SLOTS];
-            slot.take_if(|(known, _)| *known != word);
-            return slot.get_or_insert_with(|| (word, make())).1.bind(self.py).clone();
+            let mut hasher = FixedState::default().build_hasher();
+            hasher.write(text.as_bytes());
+            let slot = &mut self.words[hasher.finish() as usize % WORD_SLOTS];
+            slot.take_if(|(known, _)| **known != *text);
+            return slot.get_or_insert_with(|| (text.into(), make())).1.bind(self.py).clone();
         }
         match (text.len() >= LONG_TEXT_BYTES).then(|| self.texts.place(text)).flatten() {
             Some(place) => place.get_or_insert_with(make).bind(self.py).clone(),

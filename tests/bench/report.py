@@ -41,7 +41,8 @@ SCALE = [
     *(
         (f"{job} of 30 MiB: wall time, longest stall of another session", f"{{{key}[0]:.0f}} ms, {{{key}[1]:.0f}} ms")
         for job, key in [
-            ("A message", "message_stall_ms"),
+            ("An ASCII message", "ascii_stall_ms"),
+            ("Another message", "message_stall_ms"),
             ("Compacting a history", "compaction_stall_ms"),
             ("Opening a file", "file_stall_ms"),
         ]

@@ -112,10 +112,12 @@ async function isolation() {
     ];
   }
   const text = Buffer.from(LARGE.repeat((30 * 2 ** 20) / Buffer.byteLength(LARGE))).toString();
+  const plain = Buffer.from(text.replace(/[üö]/g, "?")).toString();
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), "midrun-"));
   const sessionFile = path.join(folder, "session.jsonl");
   const long = openSession(undefined, { model, messages: history(15_000, 2048), sessionFile });
   const figures = { message_stall_ms: await stall(() => openSession().prompt(text)) };
+  figures.ascii_stall_ms = await stall(() => openSession().prompt(plain));
   figures.compaction_stall_ms = await stall(() => long.compact());
   await long.close();
   await bystander.abort();

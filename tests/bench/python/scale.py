@@ -137,11 +137,13 @@ async def isolation():
         return [(ended - began) * 1e3, max(gaps) * 1e3]
 
     text = LARGE * (30 * 2**20 // len(LARGE.encode()))
+    plain = text.encode("ascii", "replace").decode()
     messages = [{"role": role, "content": text} for role, text in history(15_000, 2048)]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "session.jsonl")
         long = open_session(messages=messages, session_file=path)
         figures = {"message_stall_ms": await stall(lambda: open_session().prompt(text))}
+        figures["ascii_stall_ms"] = await stall(lambda: open_session().prompt(plain))
         figures["compaction_stall_ms"] = await stall(long.compact)
         await long.close()
         figures["file_stall_ms"] = await stall(
