@@ -5,8 +5,7 @@
 const { ROOT } = require("./bridge.js");
 const { checkSignal } = require("./checks.js");
 const { errorFrom, MidrunError, messageOf } = require("./errors.js");
-const { toJson } = require("./json.js");
-const { withoutLongTexts } = require("./long-texts.js");
+const { pack } = require("./long-texts.js");
 const { Origin } = require("./origin.js");
 
 /**
@@ -188,15 +187,10 @@ class Handle {
   }
 }
 
-/**
- * @param {Call & { origin?: number | undefined }} call
- * @returns {[json: string, aside: string[] | undefined]}
- */
+/** @param {Call & { origin?: number | undefined }} call */
 function encode(call) {
   try {
-    /** @type {string[]} */
-    const aside = [];
-    return [toJson(withoutLongTexts(call, aside), call.type), aside.length > 0 ? aside : undefined];
+    return pack(call, call.type);
   } catch (cause) {
     const code = "options" in call || "model" in call ? "invalid_options" : "invalid_input";
     throw new MidrunError(code, messageOf(cause), { cause });

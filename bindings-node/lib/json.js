@@ -135,4 +135,4 @@ function tagOf(value) {
   return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
-module.exports = { dataToJson, fieldsOf, inheritedBy, isPlain, tagOf, toJson };
+module.exports = { dataToJson, fieldsOf, inheritedBy, isData, isPlain, tagOf, toJson };

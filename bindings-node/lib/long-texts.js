@@ -1,28 +1,38 @@
 // Long texts cross the bridge beside the JSON, which would take many times longer to escape and parse them.
 
 /** @import { Json, Parcel } from "../types/native.js" */
-const { isPlain } = require("./json.js");
+const { isData, toJson } = require("./json.js");
 
 const LONG_TEXT = 1024;
-/** Deeper texts stay in the JSON, and so does a value that contains itself. */
-const MAX_DEPTH = 8;
 /** The first code units of what stands for a text that the table keeps, and for one that comes only once. */
 const [KEPT, PASSING] = [0xdc00, 0xdc01];
 
 /**
- * The value without its long texts. `aside` gets the JSON Pointer of each, and then the text.
+ * As `toJson`. What is aside is the JSON Pointer of each long text, and then the text.
+ * @param {object} value
+ * @param {string} what
+ * @returns {[json: string, aside?: string[] | undefined]}
+ */
+function pack(value, what) {
+  if (!isData(value, 0)) return [toJson(value, what)];
+  /** @type {string[]} */
+  const aside = [];
+  return [JSON.stringify(withoutLongTexts(value, aside, [])), aside.length > 0 ? aside : undefined];
+}
+
+/**
  * @param {any} value It is copied where it changes.
  * @param {string[]} aside
  * @param {(string | number)[]} path
  * @returns {any}
  */
-function withoutLongTexts(value, aside, path = []) {
+function withoutLongTexts(value, aside, path) {
   if (typeof value === "string" && value.length >= LONG_TEXT) {
     aside.push(path.map((step) => `/${String(step).replaceAll("~", "~0").replaceAll("/", "~1")}`).join(""), value);
     return "";
   }
+  if (typeof value !== "object" || value === null) return value;
   const isList = Array.isArray(value);
-  if (path.length === MAX_DEPTH || !(isList || isPlain(value)) || "toJSON" in value) return value;
   /** @type {any} */
   let copy;
   for (const key of isList ? value.keys() : Object.keys(value)) {
@@ -65,4 +75,4 @@ class LongTexts {
   }
 }
 
-module.exports = { LongTexts, withoutLongTexts };
+module.exports = { LongTexts, pack };

@@ -54,3 +54,12 @@ test("a listener that changes an event changes no other", async (t) => {
   session.subscribe((event) => event.type === "message_end" && event.message.content.fill(null));
   assert.deepEqual(userTexts(await session.prompt(long(""))), [long("")]);
 });
+
+test("options that contain themselves many times over are refused", (t) => {
+  const details = { text: long("") };
+  for (let at = 0; at < 50; at++) details[at] = details;
+  assert.throws(() => scripted(t, [], { messages: [details] }), {
+    code: "invalid_options",
+    message: /contains itself/,
+  });
+});
