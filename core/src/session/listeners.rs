@@ -14,9 +14,6 @@ use crate::outbox::{AnyOutbox, Outbox};
 use crate::runtime;
 use crate::vocabulary::{Event, Origin, Result, json, size};
 
-/// In a burst, listeners are woken after this many events at the latest.
-const BATCH_EVENTS: usize = 512;
-
 /// Where one listener's events go.
 pub(crate) struct Subscriber {
     pub push: Box<Push>,
@@ -215,29 +212,6 @@ impl Session {
             subscribers.flush();
             spans.inspect(|sink| sink.flush());
         }
-    }
-
-    /// More events may be at hand, so this flushes only when the thread's other tasks have run and brought none.
-    pub(super) fn flush_at_lull(&self) {
-        let mut seen = self.0.unflushed.load(Ordering::Relaxed);
-        if seen == 0 || seen >= BATCH_EVENTS || runtime::is_batching() {
-            return self.flush();
-        }
-        if self.0.awaits_lull.swap(true, Ordering::AcqRel) {
-            return;
-        }
-        let session = self.downgrade();
-        tokio::spawn(async move {
-            loop {
-                tokio::task::yield_now().await;
-                let Some(session) = session.upgrade() else { return };
-                let unflushed = session.0.unflushed.load(Ordering::Relaxed);
-                if unflushed <= std::mem::replace(&mut seen, unflushed) {
-                    session.0.awaits_lull.swap(false, Ordering::AcqRel);
-                    return session.flush();
-                }
-            }
-        });
     }
 
     /// Waits until these listeners have handled every event so far. After an abort they get one grace period in all.

@@ -2,6 +2,7 @@
 
 mod boundary;
 mod check;
+mod lulls;
 mod reply;
 mod run_call;
 mod shaping;
@@ -20,6 +21,7 @@ use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use self::lulls::Lulls;
 pub(super) use self::shaping::Recall;
 use super::{Backpressure, DriverState, Session, State};
 use crate::callback::{Answer, Callback, Context};
@@ -44,13 +46,13 @@ struct Jobs<'a> {
 
 /// Works for as long as there are jobs.
 pub(super) async fn drive(session: Session) {
-    let mut jobs = Jobs::default();
+    let (mut jobs, mut lulls) = (Jobs::default(), Lulls::default());
     let panic = {
         let mut work = pin!(AssertUnwindSafe(poll_fn(|context| jobs.poll(&session, context))).catch_unwind());
         let ended = poll_fn(|context| {
             let poll = work.as_mut().poll(context);
             if poll.is_pending() {
-                session.flush_at_lull()
+                lulls.flush(&session)
             } else {
                 session.flush()
             }
