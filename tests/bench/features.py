@@ -163,7 +163,7 @@ FEATURES = {
     "Placeholders of a template": (template, 10_000),
     "Messages in a file: start and open": (opening, 2000),
     "Messages in a file: a prompt": (on_history("run", input={"message": "go"}), 2000),
-    "Messages in a file: a snapshot": (on_history("get_snapshot"), 2000),
+    "Messages in a file: reading all": (on_history("get_messages"), 2000),
     "Messages in a file: rewind": (on_history("rewind", messageId="m1000"), 2000),
     "Messages in a file: compaction": (on_history("compact"), 2000),
 }

@@ -54,6 +54,9 @@ const commands = {
   prompt: ({ message, images, messageId, streamingBehavior }) => ({
     disposition: session.submit(message, { images, messageId, streamingBehavior }),
   }),
+  run: ({ input: { message, documents }, output }) => session.prompt(message, { documents, output: output?.schema }),
+  rewind: ({ messageId }) => session.rewind(messageId),
+  get_messages: () => ({ messages: session.messages }),
   steer: ({ message, images, messageId, now }) => ({ disposition: session.steer(message, { images, messageId, now }) }),
   follow_up: ({ message, images, messageId }) => ({ disposition: session.followUp(message, { images, messageId }) }),
   abort: ({ queued }) => session.abort({ queued }),

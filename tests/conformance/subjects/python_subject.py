@@ -101,6 +101,13 @@ def execute(session: midrun.Session, command: Json) -> object:
     match command["type"]:
         case "prompt":
             return {"disposition": session.submit(text, command.get("streamingBehavior"), **message)}
+        case "run":
+            given, output = command["input"], command.get("output", {}).get("schema")
+            return session.prompt(given["message"], documents=given.get("documents"), output=output)
+        case "rewind":
+            return session.rewind(command["messageId"])
+        case "get_messages":
+            return {"messages": session.messages}
         case "steer":
             return {"disposition": session.steer(text, now=command.get("now", False), **message)}
         case "follow_up":
@@ -153,7 +160,7 @@ async def answer(session: midrun.Session, line: bytes) -> None:
         data = execute(session, command)
         data = await data if isinstance(data, midrun.Pending) else data
         if isinstance(data, midrun.Outcome):
-            data = {"text": data.text, "stopReason": data.stop_reason, "pendingCalls": data.pending_calls}
+            data = {**vars(data), "stopReason": data.stop_reason, "pendingCalls": data.pending_calls}
         response |= {"success": True} if data is None else {"success": True, "data": data}
     except Exception as error:
         response |= {"success": False, "error": str(error), "code": getattr(error, "code", "invalid_input")}
