@@ -37,7 +37,7 @@ $(C_SHARED) $(C_STATIC): build-rust ;
 # Before a `make build`, the demo gets an unoptimized package of its own, which is ready much sooner.
 ifeq ($(wildcard bindings-python/python/midrun/*.so),)
 demo:
-	@echo "Building the Python package for the demo, which takes about two minutes the first time"
+	@echo "Building the Python package for the demo, which takes a minute or two the first time"
 	$(PYTHON) -m venv build/demo
 	MATURIN_PEP517_ARGS="--locked --profile dev" build/demo/bin/pip install --quiet --disable-pip-version-check .
 	build/demo/bin/python examples/python/demo.py
