@@ -1,4 +1,4 @@
-"""Something that ends once, on any thread. A `concurrent.futures.Future` would cost a request a twentieth more."""
+"""Something that ends once, on any thread. A `concurrent.futures.Future` would build a condition each time."""
 
 from __future__ import annotations
 
