@@ -89,3 +89,14 @@ test("a prompt's output is transformed after an approval, and after resume()", a
   await assert.rejects(session.prompt("again", { output }), { code: "authentication" });
   assert.deepEqual((await session.resume()).output, { day: new Date(0) });
 });
+
+test("an approved call runs with the default that was approved", async (t) => {
+  let serial = 0;
+  const parameters = z.object({ serial: z.int().default(() => ++serial) });
+  const it = { name: "it", parameters, needsApproval: true, execute: (input) => input };
+  const { session } = scripted(t, [call("it"), "ok"], { tools: [it] });
+  const [{ toolCallId, input }] = (await session.prompt("go")).pendingCalls;
+  assert.deepEqual(input, { serial });
+  const [result] = results(await session.resolveCall(toolCallId, { approve: true }));
+  assert.deepEqual(JSON.parse(textOf(result)), input);
+});

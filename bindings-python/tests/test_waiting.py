@@ -2,10 +2,13 @@
 
 import contextvars
 import functools
+import itertools
 import threading
 from dataclasses import dataclass
+from typing import Annotated
 
 import midrun
+import pydantic
 import pytest
 from helpers import call, fails, scripted, texts
 
@@ -135,3 +138,54 @@ async def test_now_refuses_a_waiting_call_and_goes_on_in_its_callers_loop_and_co
         session.move_queued("m1", "now")
     await session.settled()
     assert (session.pending_calls, texts(session.messages, "toolResult")[1]) == ([], "ann on MainThread")
+
+
+async def approved_after_restart(path, before, after, **arguments):
+    """The input that the approver saw, and the call's result."""
+    async with scripted(call("it", **arguments), tools=[before], session_file=path / "s") as session:
+        [pending] = (await session.prompt("go")).pending_calls
+    async with scripted("done", tools=[after], session_file=path / "s") as session:
+        await session.resolve_call("call_1", approve=True)
+        return pending["input"], *texts(session.messages, "toolResult")
+
+
+async def test_an_approved_call_runs_with_the_defaults_that_were_approved(tmp_path):
+    serials = itertools.count(1)
+    Serial = Annotated[int, pydantic.Field(default_factory=lambda: next(serials))]
+
+    class Line(pydantic.BaseModel):
+        serial: Serial
+
+    @midrun.tool(needs_approval=True)
+    def it(lines: list[Line], order: Serial):
+        return f"{[line.serial for line in lines]} {order}"
+
+    assert await approved_after_restart(tmp_path, it, it, lines=[{"serial": 70}, {}]) == (
+        {"lines": [{"serial": 70}, {"serial": 1}], "order": 2},
+        "[70, 1] 2",
+    )
+
+
+async def test_a_new_version_of_a_tool_keeps_an_approved_default_and_may_add_others(tmp_path):
+    def version(**defaults):
+        schema = {"type": "object", "properties": {name: {"default": value} for name, value in defaults.items()}}
+        return midrun.tool(
+            lambda **given: dict(sorted(given.items())), name="it", parameters=schema, needs_approval=True
+        )
+
+    old, new = version(rows=1, tags=["a", "b"]), version(rows=1000, tags=["b", "a"], dry=False)
+    _, result = await approved_after_restart(tmp_path, old, new)
+    assert result == '{"dry":false,"rows":1,"tags":["b","a"]}'
+
+
+async def test_a_call_whose_approved_default_cannot_be_kept_does_not_run(tmp_path):
+    dollars = itertools.count(1)
+    field = pydantic.Field(default_factory=lambda: next(dollars), validate_default=True)
+
+    @midrun.tool(needs_approval=True)
+    def it(cents: Annotated[int, field, pydantic.AfterValidator(lambda dollars: dollars * 100)]):
+        raise AssertionError
+
+    shown, result = await approved_after_restart(tmp_path, it, it)
+    assert shown == {"cents": 100}
+    assert "other values than those that were approved" in result

@@ -98,13 +98,14 @@ impl Machine {
             () if approved || ran_before => Scrutiny::Blocks,
             () => Scrutiny::Full,
         };
+        let check = || CallEffect::Check { approved, shown: open.shown.clone(), scrutiny };
         let effect = match &open.state {
             CallState::Invalid(why) => Err(CallReport::invalid(why)),
             CallState::Refused(why) => Err(CallReport::not_run(why)),
             CallState::Answered(answer) => Ok(CallEffect::Review(answer.clone())),
-            CallState::Proposed => Ok(CallEffect::Check { approved, scrutiny }),
+            CallState::Proposed => Ok(check()),
             CallState::Started { idempotent: true } if rejoins || tool.is_some_and(|tool| tool.idempotent) => {
-                Ok(CallEffect::Check { approved, scrutiny })
+                Ok(check())
             }
             _ => Err(CallReport::not_run(UNKNOWN)),
         };
@@ -216,8 +217,10 @@ impl Machine {
             }
             Stage::Reported(CallReport::Suspended) if call.rejoins => {
                 (call.stage, call.ran_before, call.rejoins) = (Stage::Checking, true, false);
-                let job =
-                    call.job(Map::clone(&call.tool.args), CallEffect::Check { approved, scrutiny: Scrutiny::None });
+                let job = call.job(
+                    Map::clone(&call.tool.args),
+                    CallEffect::Check { approved, shown: None, scrutiny: Scrutiny::None },
+                );
                 self.start_job(job);
                 Progress::Made
             }

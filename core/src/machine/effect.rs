@@ -104,7 +104,9 @@ pub(crate) enum Report {
 
 pub(crate) enum CallEffect {
     /// Check the arguments, and ask the `tool_call` handlers and `needsApproval` as far as `scrutiny` says.
-    Check { approved: bool, scrutiny: Scrutiny },
+    ///
+    /// `shown` is the input that an approver saw.
+    Check { approved: bool, shown: Option<Map<String, Value>>, scrutiny: Scrutiny },
     /// Once the start is durable, run the tool and pass its result through the `tool_result` handlers.
     Run { input: Map<String, Value>, approved: bool },
     /// Pass an external call's answer through the `tool_result` handlers.

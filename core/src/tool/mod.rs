@@ -1,5 +1,6 @@
 //! Tools: what the model may call.
 
+mod approved;
 pub(crate) mod mcp;
 mod output;
 mod schema;
@@ -14,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub(crate) use self::approved::pin_defaults;
 pub use self::mcp::McpServer;
 pub use self::output::OutputSpec;
 pub(crate) use self::schema::Schema;

@@ -32,6 +32,9 @@ pub(crate) struct OpenCall {
     pub approved: bool,
     /// The arguments that came with the approval.
     pub edited: Option<Map<String, Value>>,
+    /// The input that was approved as it stood.
+    #[serde(default)]
+    pub shown: Option<Map<String, Value>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -155,6 +158,7 @@ impl Calls {
         let state = match answer {
             CallAnswer::Approve { input } => {
                 if let Some(open) = self.batch.get_mut(id) {
+                    open.shown = open.pending().filter(|_| input.is_none()).map(|pending| pending.input);
                     (open.approved, open.edited) = (true, input);
                 }
                 CallState::Proposed
@@ -224,7 +228,7 @@ impl Calls {
                 .map_or(CallState::Untracked, |fault| fault.map_or(CallState::Proposed, CallState::Invalid));
             self.batch.insert(
                 call.id.clone(),
-                OpenCall { place: (message.clone(), at), state, approved: false, edited: None },
+                OpenCall { place: (message.clone(), at), state, approved: false, edited: None, shown: None },
             );
         }
         self.unfinished = self.batch.len();

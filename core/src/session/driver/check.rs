@@ -11,18 +11,23 @@ use super::Driver;
 use crate::callback::{ABORTED, Answer, Callback};
 use crate::machine::{CallReport, Scrutiny};
 use crate::session::hooks::{Hook, ToolCallEvent, ToolCallVerdict};
-use crate::tool::{Approval, OutputSpec, Tool};
+use crate::tool::{Approval, OutputSpec, Tool, pin_defaults};
 use crate::vocabulary::ToolCall;
+
+type Fields = Map<String, Value>;
+
+const CHANGED: &str = "The call was not run: the tool now fills in other values than those that were approved.";
 
 impl Driver<'_> {
     pub(super) async fn check(
         &self,
         call: &ToolCall,
         approved: bool,
+        shown: Option<&Fields>,
         scrutiny: Scrutiny,
         cancel: &CancellationToken,
     ) -> CallReport {
-        let checked = cancel.run_until_cancelled(self.authorize(call, approved, scrutiny, cancel)).await;
+        let checked = cancel.run_until_cancelled(self.authorize(call, approved, shown, scrutiny, cancel)).await;
         checked.unwrap_or_else(|| Err(CallReport::not_run(ABORTED))).unwrap_or_else(|refusal| refusal)
     }
 
@@ -31,21 +36,27 @@ impl Driver<'_> {
         &self,
         call: &ToolCall,
         approved: bool,
+        shown: Option<&Fields>,
         scrutiny: Scrutiny,
         cancel: &CancellationToken,
     ) -> Result<CallReport, CallReport> {
         let tool = self.tool_of(call)?;
-        let arguments = tool.admit(call.arguments.clone()).map_err(CallReport::invalid)?;
         let gates = if scrutiny == Scrutiny::None { Vec::new() } else { self.handlers_for(Hook::ToolCall, call) };
         let approval = if scrutiny == Scrutiny::Full { &tool.approval } else { &Approval::Never };
-        let mut input = arguments.clone();
-        let is_judged = !gates.is_empty() || !matches!(approval, Approval::Never) || tool.external;
-        if let Some(prepare) =
-            tool.prepare.as_ref().filter(|_| is_judged || !self.handlers_for(Hook::ToolResult, call).is_empty())
-        {
-            let prepared = self.ask_about(call, prepare, arguments.clone().into(), cancel).await;
-            if let Value::Object(prepared) = prepared.map_err(|why| CallReport::invalid(self.redact(why)))? {
-                input = prepared;
+        let is_judged = !gates.is_empty() || !matches!(approval, Approval::Never) || tool.external || shown.is_some();
+        let is_seen = is_judged || !self.handlers_for(Hook::ToolResult, call).is_empty();
+        let read = |given| self.read_arguments(&tool, call, given, is_seen, cancel);
+        let (mut arguments, mut input) = read(call.arguments.clone()).await?;
+        if let Some(shown) = shown {
+            let pinned = |input: &Fields| {
+                let mut given = call.arguments.clone();
+                pin_defaults(&mut given, input, shown).then_some(given)
+            };
+            if let Some(given) = pinned(&input) {
+                (arguments, input) = read(given).await.map_err(|_| CallReport::not_run(CHANGED))?;
+                if pinned(&input).is_some() {
+                    return Err(CallReport::not_run(CHANGED));
+                }
             }
         }
         let failed =
@@ -78,6 +89,25 @@ impl Driver<'_> {
         Ok(CallReport::Cleared { arguments, input, needs_approval })
     }
 
+    /// The arguments as the tool gets them, and the values that it makes of them if anyone is to see those.
+    async fn read_arguments(
+        &self,
+        tool: &Tool,
+        call: &ToolCall,
+        given: Fields,
+        is_seen: bool,
+        cancel: &CancellationToken,
+    ) -> Result<(Fields, Fields), CallReport> {
+        let arguments = tool.admit(given).map_err(CallReport::invalid)?;
+        if let Some(prepare) = tool.prepare.as_ref().filter(|_| is_seen) {
+            let prepared = self.ask_about(call, prepare, arguments.clone().into(), cancel).await;
+            if let Value::Object(input) = prepared.map_err(|why| CallReport::invalid(self.redact(why)))? {
+                return Ok((arguments, input));
+            }
+        }
+        Ok((arguments.clone(), arguments))
+    }
+
     pub(super) fn tool_of(&self, call: &ToolCall) -> Result<Tool, CallReport> {
         let tool = self.session.read(|state| state.toolbox.offered.get(&call.name).cloned());
         tool.ok_or_else(|| CallReport::invalid(format!("There is no tool named {:.100}.", call.name)))
@@ -95,7 +125,7 @@ impl Driver<'_> {
         context.ask(&**function, input).await.unwrap_or_else(|| Err(ABORTED.into()))
     }
 
-    fn call_event(&self, call: &ToolCall, input: &Map<String, Value>, approved: bool) -> Value {
+    fn call_event(&self, call: &ToolCall, input: &Fields, approved: bool) -> Value {
         let (tool_call_id, tool_name, input) = (call.id.clone(), call.name.clone(), input.clone());
         Hook::ToolCall.event(ToolCallEvent { tool_call_id, tool_name, input, approved, agent_id: self.agent_id() })
     }

@@ -155,8 +155,8 @@ impl<'a> Driver<'a> {
             };
         }
         match effect {
-            CallEffect::Check { approved, scrutiny } => {
-                reporting!(self.check(&call, approved, scrutiny, &cancel).await)
+            CallEffect::Check { approved, shown, scrutiny } => {
+                reporting!(self.check(&call, approved, shown.as_ref(), scrutiny, &cancel).await)
             }
             CallEffect::Run { input, approved } => reporting!(self.run_call(&call, input, approved, &cancel).await),
             CallEffect::Review(answer) => reporting!(self.review_answer(&call, answer, &cancel).await),
