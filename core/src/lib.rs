@@ -35,6 +35,7 @@ mod supervisor;
 mod telemetry;
 mod tool;
 mod vocabulary;
+mod weak_table;
 
 pub use callback::Context;
 pub use machine::{AbortMode, CompactionOptions, RetryOptions};

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::model::ToolSpec;
 use crate::model::repair::SchemaForm;
+use crate::weak_table::make_room;
 
 /// By the tool's address, which its weak reference keeps from being reused.
 type Texts = HashMap<(usize, SchemaForm), (Weak<ToolSpec>, Arc<str>)>;
@@ -21,12 +22,7 @@ pub(super) fn schema_text(tool: &Arc<ToolSpec>, form: SchemaForm) -> Arc<str> {
     }
     let text: Arc<str> = form.of(tool).to_string().into();
     let mut texts = TEXTS.lock();
-    if texts.len() == texts.capacity() {
-        texts.retain(|_, (tool, _)| tool.strong_count() > 0);
-        // Without room for as many again, a nearly full table would be swept for each new tool.
-        let kept = texts.len();
-        texts.reserve(kept);
-    }
+    make_room(&mut texts, |(tool, _)| tool.strong_count() > 0);
     texts.insert(key, (Arc::downgrade(tool), text.clone()));
     text
 }

@@ -22,6 +22,7 @@ use serde_json::Value;
 
 use self::node::Compiled;
 use self::repair::Repairs;
+use crate::weak_table::make_room;
 
 /// Thousands of sessions with the same tools share their compiled schemas.
 static COMPILED: Lazy<Mutex<HashMap<String, Weak<Compiled>>>> = Lazy::new(Mutex::default);
@@ -37,9 +38,7 @@ impl Schema {
         }
         let new = Arc::new(Compiled::new(schema).map_err(|fault| format!("invalid JSON Schema: {fault}"))?);
         let mut compiled = COMPILED.lock();
-        if compiled.len() == compiled.capacity() {
-            compiled.retain(|_, known| known.strong_count() > 0);
-        }
+        make_room(&mut compiled, |known| known.strong_count() > 0);
         compiled.insert(key, Arc::downgrade(&new));
         Ok(Self(new))
     }
