@@ -138,3 +138,18 @@ def test_a_panic_is_an_ordinary_error():
     with fails("internal", "panic"):
         session.prompt_sync("go")
     assert session.prompt_sync("again").text == "alive"
+
+
+@pytest.mark.parametrize(
+    ("field", "hint"),
+    [
+        ({"tool_calls": [{"id": "1"}]}, "toolCall"),
+        ({"is_error": True}, "isError"),
+        ({"stop_reason": "error"}, "stopReason"),
+    ],
+)
+def test_history_may_have_fields_of_its_own_but_none_that_the_model_would_miss(field, hint):
+    reply = {"role": "assistant", "content": "hello", "row": 7, "tool_calls": None}
+    assert len(scripted(messages=[reply]).messages) == 1
+    with fails("invalid_options", rf"messages\[1\].{next(iter(field))}: .*{hint}"):
+        scripted(messages=[reply, reply | field])

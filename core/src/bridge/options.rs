@@ -48,6 +48,7 @@ impl Hosted {
 impl Bridge {
     pub(super) fn session_options(&self, mut options: Value) -> Result<SessionOptions> {
         let own = self.extract(&mut options, &["tools", "fallbackModels", "env"])?;
+        check_history(&options["messages"])?;
         let model = own.within_environment(own.model.clone());
         Ok(SessionOptions { model, tools: own.tools, fallback_models: own.fallback_models, ..read(options)? })
     }
@@ -164,6 +165,28 @@ impl Drop for Unclaimed {
             objects.release(target);
         }
     }
+}
+
+/// A message may have a program's own fields. These, though, are meant for the model, which would never hear of them.
+fn check_history(messages: &Value) -> Result<()> {
+    const MISTAKEN: [(&str, &str); 4] = [
+        ("tool_calls", r#""toolCall" blocks in "content""#),
+        ("toolCalls", r#""toolCall" blocks in "content""#),
+        ("is_error", r#""isError""#),
+        ("stop_reason", r#""stopReason""#),
+    ];
+    let says_something = |value: &Value| !value.is_null() && value != false && value != &json!([]);
+    for (at, message) in messages.as_array().into_iter().flatten().enumerate() {
+        for (key, value) in message.as_object().into_iter().flatten() {
+            if let Some((_, right)) = MISTAKEN.iter().find(|(wrong, _)| wrong == key && says_something(value)) {
+                return Err(Error::new(
+                    ErrorCode::InvalidOptions,
+                    format!("messages[{at}].{key}: write it as {right}"),
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn read<T: DeserializeOwned>(options: Value) -> Result<T> {
