@@ -91,7 +91,7 @@ impl Subscribers {
     }
 
     pub fn any_full(&self) -> bool {
-        self.list.iter().any(|subscriber| subscriber.backpressure.holds_stream() && subscriber.backlog.is_full())
+        self.backlogs(Backpressure::holds_stream).any(|backlog| backlog.is_full())
     }
 
     pub fn has_awaited(&self) -> bool {
@@ -103,7 +103,14 @@ impl Subscribers {
     }
 
     pub fn flush(&self) {
-        self.list.iter().for_each(|subscriber| subscriber.backlog.flush());
+        self.backlogs(|_| true).for_each(|backlog| backlog.flush());
+    }
+
+    /// A host's listeners share one, which comes once for all that stand together.
+    fn backlogs(&self, which: impl Fn(Backpressure) -> bool) -> impl Iterator<Item = &Arc<dyn AnyOutbox>> {
+        let sharing = self.list.chunk_by(|one, next| Arc::ptr_eq(&one.backlog, &next.backlog));
+        let wanted = sharing.filter(move |group| group.iter().any(|subscriber| which(subscriber.backpressure)));
+        wanted.map(|group| &group[0].backlog)
     }
 
     pub fn leave_behind(&self) {
@@ -217,8 +224,7 @@ impl Session {
     /// Waits until these listeners have handled every event so far. After an abort they get one grace period in all.
     pub(super) async fn catch_up(&self, which: impl Fn(Backpressure) -> bool, signal: &AbortSignal) {
         let subscribers = self.read(|state| state.subscribers.clone());
-        let awaited = subscribers.list.iter().filter(|subscriber| which(subscriber.backpressure));
-        let waits: Vec<_> = awaited.filter_map(|subscriber| subscriber.backlog.clone().caught_up()).collect();
+        let waits: Vec<_> = subscribers.backlogs(which).filter_map(|backlog| backlog.clone().caught_up()).collect();
         if waits.is_empty() {
             return;
         }
