@@ -67,9 +67,9 @@ def against_peers(url, rounds):
 
 
 def at_scale(*urls):
-    jobs = ["idle", "streaming", "churn", "growth", "isolation"]
+    jobs = ["idle", "streaming", "churn", "growth", "marathon", "isolation"]
     hosts = {
-        "Python": ([PYTHON, HERE / "python/scale.py"], [*jobs, "marathon", "file"]),
+        "Python": ([PYTHON, HERE / "python/scale.py"], [*jobs, "file"]),
         "Node": ([NODE, "--expose-gc", HERE / "node/scale.js"], jobs),
     }
     return {

@@ -3,7 +3,9 @@ const assert = require("node:assert/strict");
 const fs = require("node:fs");
 const os = require("node:os");
 const path = require("node:path");
+const { BasicTracerProvider } = require("@opentelemetry/sdk-trace-base");
 const { ScriptedModel, Session, SessionStore, Supervisor } = require("midrun");
+const { instrument, uninstrument } = require("midrun/otel");
 const { history } = require("./workload.js");
 
 const scripted = (replies, options) => new Session({ model: new ScriptedModel([...replies, "done"]), ...options });
@@ -67,6 +69,25 @@ async function stored(count) {
   fs.rmSync(folder, { recursive: true });
 }
 
+async function mcp(count) {
+  const s = { command: process.execPath, args: [path.join(__dirname, "../mcp-server.js"), String(count)] };
+  const toolCalls = many(count, (at) => ({ name: `mcp__s__look_${at}`, arguments: {} }));
+  const session = scripted([{ toolCalls }], { mcpServers: { s } });
+  assert.equal((await session.prompt("go")).messages.filter(({ isError }) => isError === false).length, count);
+  await session.close();
+}
+
+async function turns(count) {
+  const replies = many(count, () => ({ toolCalls: [{ name: "look", arguments: {} }] }));
+  await scripted(replies, { tools: [{ name: "look", execute: async () => "ok" }] }).prompt("go");
+}
+
+async function tracedTurns(count) {
+  instrument({ tracerProvider: new BasicTracerProvider() });
+  await turns(count);
+  uninstrument();
+}
+
 const FEATURES = {
   Tools: [tools, 200],
   Listeners: [listeners, 200],
@@ -76,6 +97,9 @@ const FEATURES = {
   "Messages opened and forked": [fork, 2000],
   "Child agents": [children, 100],
   "Sessions in a folder": [stored, 100],
+  "Tools of an MCP server, each called": [mcp, 100],
+  "Scripted tool turns": [turns, 100],
+  "Scripted tool turns, with spans": [tracedTurns, 100],
 };
 
 async function milliseconds(feature, size) {

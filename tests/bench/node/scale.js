@@ -93,6 +93,20 @@ async function growth() {
 }
 
 /** How long each heavy job takes, and the longest that another session's deltas, 1 ms apart, stall meanwhile. */
+/** One run of 10,000 turns, which is compacted as it goes. */
+async function marathon() {
+  let turns = 0;
+  const resident = [];
+  function* stream(request) {
+    const isTurn = request.tools.length > 0;
+    if (isTurn && [2000, 10_000].includes(++turns)) resident.push(status("VmRSS") / 1024);
+    if (!isTurn || turns === 10_000) yield "done";
+    else yield { type: "toolCall", name: "lookup_0", arguments: { name: "large", filter: { tags: [] } } };
+  }
+  await openSession(undefined, { model: { stream, id: "own", contextWindow: 32_000 } }).prompt("go");
+  return { marathon_mib: resident };
+}
+
 async function isolation() {
   const heard = [];
   // A server of its own, since one that reads 30 MiB stalls by itself.
@@ -125,4 +139,6 @@ async function isolation() {
   return figures;
 }
 
-({ idle, streaming, churn, growth, isolation })[job]().then((figures) => console.log(JSON.stringify(figures)));
+({ idle, streaming, churn, growth, marathon, isolation })
+  [job]()
+  .then((figures) => console.log(JSON.stringify(figures)));

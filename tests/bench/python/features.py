@@ -4,8 +4,10 @@ import asyncio
 import json
 import tempfile
 import time
+from pathlib import Path
 
 import midrun
+from opentelemetry.sdk.trace import TracerProvider
 from workload import history
 
 
@@ -78,6 +80,26 @@ async def stored(count):
                 await store.get(f"chat-{at}").prompt("go")
 
 
+async def mcp(count):
+    server = {"command": "node", "args": [str(Path(__file__).parents[1] / "mcp-server.js"), str(count)]}
+    calls = [call(f"mcp__s__look_{at}") for at in range(count)]
+    async with scripted({"tool_calls": calls}, mcp_servers={"s": server}) as session:
+        assert sum(message.get("isError") is False for message in (await session.prompt("go")).messages) == count
+
+
+async def turns(count):
+    async def look():
+        return "ok"
+
+    await scripted(*[{"tool_calls": [call("look")]}] * count, tools=[look]).prompt("go")
+
+
+async def traced_turns(count):
+    midrun.otel.instrument(tracer_provider=TracerProvider())
+    await turns(count)
+    midrun.otel.uninstrument()
+
+
 FEATURES = {
     "Tools": (tools, 200),
     "Listeners": (listeners, 200),
@@ -87,6 +109,9 @@ FEATURES = {
     "Messages opened and forked": (fork, 2000),
     "Child agents": (children, 100),
     "Sessions in a folder": (stored, 100),
+    "Tools of an MCP server, each called": (mcp, 100),
+    "Scripted tool turns": (turns, 100),
+    "Scripted tool turns, with spans": (traced_turns, 100),
 }
 
 
