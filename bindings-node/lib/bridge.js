@@ -1,6 +1,6 @@
 // The host's side of the core's bridge: a table of functions, and the dispatch of what the outbox carries.
 
-/** @import { Answer, Done, Envelope, Item, Json, RequestItem } from "../types/native.js" */
+/** @import { Answer, Aside, Done, Envelope, Item, Json, Read, RequestItem } from "../types/native.js" */
 /** @import { RecordedSpan, SpanItem } from "../types/spans.js" */
 /** @import { Origin } from "./origin.js" */
 const { setImmediate } = require("node:timers");
@@ -38,7 +38,7 @@ class Bridge {
   /**
    * @param {number} target
    * @param {string} operation
-   * @param {string[]} [aside] The long texts that were taken out of it.
+   * @param {Aside} [aside]
    * @returns {Envelope}
    */
   call(target, operation, aside) {
@@ -49,6 +49,13 @@ class Bridge {
     const envelope = texts.unpack(this.#native.call(target, operation, aside, within, this.#runHere, texts.table));
     setBusy(this, envelope.busy);
     return envelope;
+  }
+
+  /** @param {number} target An event stream. */
+  read(target) {
+    /** @type {Read} */
+    const [[, events], next] = this.#texts.unpack(this.#native.read(target, this.#texts.table));
+    return { events: events.map(eventOf), next };
   }
 
   /**
@@ -128,7 +135,7 @@ class Bridge {
     const entry = entries.get(origin) ?? entries.get(listeners.find((listener) => entries.has(listener)) ?? 0);
     entry?.origin.context.runInAsyncScope(() => {
       for (const sent of events) {
-        const event = Array.isArray(sent) ? textDeltaEvent(sent[0], sent[1]) : sent;
+        const event = eventOf(sent);
         for (const listener of listeners) {
           const run = entries.get(listener)?.run;
           try {
@@ -146,9 +153,9 @@ class Bridge {
     const { request } = item;
     if (!this.#native.begin(request)) return;
     const entry = this.#entries.get(item.callback);
-    if (!entry) return this.#native.reply(request, THROWN, "its function has been released");
+    if (!entry) return this.#native.reply(request, THROWN, "its function has been released", this.#texts.table);
     const { origin } = this.#entries.get(item.origin ?? 0) ?? entry;
-    const invocation = new Invocation(this.#native, item, [origin, entry.origin], () =>
+    const invocation = new Invocation(this.#native, this.#texts, item, [origin, entry.origin], () =>
       this.#invocations.delete(request),
     );
     this.#invocations.set(request, invocation);
@@ -187,12 +194,15 @@ class Bridge {
 }
 
 /**
- * @param {number} contentIndex
- * @param {string} delta
+ * @param {Json} sent An event, or a text delta's index and text.
  * @returns {import("../index.js").Event}
  */
-function textDeltaEvent(contentIndex, delta) {
-  return { type: "message_update", assistantMessageEvent: { type: "text_delta", contentIndex, delta } };
+function eventOf(sent) {
+  if (!Array.isArray(sent)) return sent;
+  return {
+    type: "message_update",
+    assistantMessageEvent: { type: "text_delta", contentIndex: sent[0], delta: sent[1] },
+  };
 }
 
 module.exports = { Bridge, ROOT };

@@ -1,6 +1,7 @@
 /** @import { Event } from "../index.js" */
 /** @import { Handle, Operation } from "./handle.js" */
 const { checkSignal } = require("./checks.js");
+const { errorFrom } = require("./errors.js");
 
 /**
  * Not an async generator, whose `return()` would wait behind a pending `next()` and do nothing before the first.
@@ -51,18 +52,15 @@ class EventStream {
 
   #read() {
     const { bridge, target } = this.#handle;
-    try {
-      /** @type {Event[] | null} */
-      const events = this.#handle.call({ type: "read" });
-      if (events === null) return this.#end();
-      this.#batch = events.reverse();
-      if (events.length > 0) return;
+    const { events, next } = bridge.read(target);
+    this.#batch = events.reverse();
+    if (next === "wait") {
       this.#readable = bridge.waitFor(target).then(() => {
         this.#readable = undefined;
       });
-    } catch (error) {
+    } else if (next !== "more") {
       this.#end();
-      throw error;
+      if (next !== "end") throw errorFrom(next.error);
     }
   }
 

@@ -2,6 +2,7 @@
 
 /** @import { CallContext } from "../index.js" */
 /** @import { Answer, NativeBridge, RequestItem } from "../types/native.js" */
+/** @import { LongTexts } from "./long-texts.js" */
 /** @import { Origin } from "./origin.js" */
 const { AsyncLocalStorage } = require("node:async_hooks");
 const { setImmediate } = require("node:timers");
@@ -22,6 +23,7 @@ class InvalidArguments extends Error {}
 
 class Invocation {
   #native;
+  #texts;
   #onEnd;
   /** @type {AbortController | undefined} */
   #controller;
@@ -36,12 +38,14 @@ class Invocation {
 
   /**
    * @param {NativeBridge} native
+   * @param {LongTexts} texts
    * @param {RequestItem} item
    * @param {[caller: Origin, owner: Origin]} origins
    * @param {() => void} onEnd
    */
-  constructor(native, item, origins, onEnd) {
+  constructor(native, texts, item, origins, onEnd) {
     this.#native = native;
+    this.#texts = texts;
     this.#onEnd = onEnd;
     this.item = item;
     this.origins = origins;
@@ -149,7 +153,7 @@ class Invocation {
   /** @param {unknown} value */
   #succeed(value) {
     this.#end();
-    this.#native.reply(this.item.request, ...returned(value, this.encode));
+    this.#native.reply(this.item.request, ...returned(value, this.encode), this.#texts.table);
   }
 
   /** @param {unknown} error */
@@ -160,7 +164,7 @@ class Invocation {
     if (error instanceof InvalidArguments) return this.#native.refuse(request, message);
     // What is thrown over a tool call becomes that call's result, and fails no run.
     if (toolCallId === undefined && !this.isCancelled) this.blame(message, error);
-    this.#native.reply(request, THROWN, message);
+    this.#native.reply(request, THROWN, message, this.#texts.table);
   }
 
   #end() {

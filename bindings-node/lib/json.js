@@ -9,7 +9,7 @@ const MAX_DEPTH = 200;
  * @param {string} what Names the value in an error.
  */
 function toJson(value, what) {
-  return isData(value, 0) ? (JSON.stringify(value) ?? "null") : write(value, what, 0, true);
+  return isData(value) ? (JSON.stringify(value) ?? "null") : write(value, what, 0, true);
 }
 
 /**
@@ -18,7 +18,7 @@ function toJson(value, what) {
  * @param {string} what
  */
 function dataToJson(value, what) {
-  return isData(value, 0) ? (JSON.stringify(value) ?? "null") : write(value, what, 0, false);
+  return isData(value) ? (JSON.stringify(value) ?? "null") : write(value, what, 0, false);
 }
 
 /**
@@ -35,18 +35,28 @@ function isPlain(value) {
 
 /**
  * Whether `JSON.stringify` is exact for it, which is the usual case and much the quicker.
+ * @param {unknown} value
+ */
+function isData(value) {
+  return longestText(value, 0) < Infinity;
+}
+
+/**
+ * The length of the longest string in it, or `Infinity` if it is no plain data.
  * @param {any} value
  * @param {number} depth
- * @returns {boolean}
+ * @returns {number}
  */
-function isData(value, depth) {
-  if (typeof value === "string" || typeof value === "boolean" || value == null) return true;
-  if (typeof value === "number") return Number.isFinite(value);
-  if (depth === MAX_DEPTH) return false;
-  if (Array.isArray(value)) return value.every((item) => isData(item, depth + 1));
-  if (!isPlain(value)) return false;
-  for (const key in value) if (!isData(value[key], depth + 1)) return false;
-  return true;
+function longestText(value, depth) {
+  if (typeof value === "string") return value.length;
+  if (typeof value === "boolean" || value == null || Number.isFinite(value)) return 0;
+  const items = Array.isArray(value) ? value : isPlain(value) && Object.values(value);
+  if (!items || depth === MAX_DEPTH) return Infinity;
+  let longest = 0;
+  for (let at = 0; at < items.length && longest < Infinity; at++) {
+    longest = Math.max(longest, longestText(items[at], depth + 1));
+  }
+  return longest;
 }
 
 /**
@@ -135,4 +145,4 @@ function tagOf(value) {
   return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
-module.exports = { dataToJson, fieldsOf, inheritedBy, isData, isPlain, tagOf, toJson };
+module.exports = { dataToJson, fieldsOf, inheritedBy, isPlain, longestText, tagOf, toJson };

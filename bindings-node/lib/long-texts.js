@@ -1,34 +1,36 @@
 // Long texts cross the bridge beside the JSON, which would take many times longer to escape and parse them.
 
-/** @import { Json, Parcel } from "../types/native.js" */
-const { isData, toJson } = require("./json.js");
+/** @import { Aside, Json, Parcel } from "../types/native.js" */
+const { longestText, toJson } = require("./json.js");
 
 const LONG_TEXT = 1024;
 /** The first code units of what stands for a text that the table keeps, and for one that comes only once. */
 const [KEPT, PASSING] = [0xdc00, 0xdc01];
 
 /**
- * As `toJson`. What is aside is the JSON Pointer of each long text, and then the text.
+ * As `toJson`, with the long texts taken out.
  * @param {object} value
  * @param {string} what
- * @returns {[json: string, aside?: string[] | undefined]}
+ * @returns {[json: string, aside?: Aside]}
  */
 function pack(value, what) {
-  if (!isData(value, 0)) return [toJson(value, what)];
-  /** @type {string[]} */
+  const longest = longestText(value, 0);
+  if (longest < LONG_TEXT) return [JSON.stringify(value)];
+  if (longest === Infinity) return [toJson(value, what)];
+  /** @type {Aside} */
   const aside = [];
-  return [JSON.stringify(withoutLongTexts(value, aside, [])), aside.length > 0 ? aside : undefined];
+  return [JSON.stringify(withoutLongTexts(value, aside, [])), aside];
 }
 
 /**
  * @param {any} value It is copied where it changes.
- * @param {string[]} aside
+ * @param {Aside} aside
  * @param {(string | number)[]} path
  * @returns {any}
  */
 function withoutLongTexts(value, aside, path) {
   if (typeof value === "string" && value.length >= LONG_TEXT) {
-    aside.push(path.map((step) => `/${String(step).replaceAll("~", "~0").replaceAll("/", "~1")}`).join(""), value);
+    aside.push([path.map(pointerStep).join(""), value]);
     return "";
   }
   if (typeof value !== "object" || value === null) return value;
@@ -47,7 +49,12 @@ function withoutLongTexts(value, aside, path) {
   return copy ?? value;
 }
 
-/** The long texts that the core has handed to one bridge. */
+/** @param {string | number} step */
+function pointerStep(step) {
+  return `/${String(step).replaceAll("~", "~0").replaceAll("/", "~1")}`;
+}
+
+/** The long texts that one bridge's parcels may name. */
 class LongTexts {
   /** @type {Record<number, string>} The addon adds to it. */
   table = {};

@@ -4,18 +4,21 @@ mod batch;
 mod exact;
 mod parcel;
 mod rpc;
+mod texts;
 mod waker;
 
 use std::cell::RefCell;
 
-use midrun::bridge::{self, Answer, Bridge, Caller, Sent};
+use midrun::bridge::{self, Answer, Bridge, Caller, Item, Sent};
 use napi::bindgen_prelude::{FnArgs, Function, Object, ObjectFinalize};
-use napi::{Env, Error, Result};
+use napi::{Env, Error, JsString, Result};
 use napi_derive::napi;
+use serde::Serialize;
 
 use self::batch::Terse;
-use self::parcel::{Parcel, Texts};
+use self::parcel::Parcel;
 pub use self::rpc::serve_rpc;
+use self::texts::Texts;
 pub use self::waker::Waker;
 
 /// Events are made on one thread and freed on another, which costs the system's allocator a fifth of a request.
@@ -47,11 +50,11 @@ impl NativeBridge {
     pub fn call(
         &self,
         target: i64,
-        operation: String,
-        aside: Option<Vec<String>>,
+        operation: JsString,
+        aside: Option<Vec<(String, JsString)>>,
         within: Option<Vec<i64>>,
         run_here: RunHere,
-        table: Object,
+        mut table: Object,
     ) -> Result<String> {
         let within: Vec<_> = within.into_iter().flatten().map(i64::cast_unsigned).collect();
         let caller = Caller {
@@ -61,18 +64,29 @@ impl NativeBridge {
                 called.map_err(|error| error.to_string()).and_then(|(form, text)| answer(form, text))
             },
         };
-        let operation = bridge::parse_operation(operation.as_bytes())
-            .and_then(|operation| parcel::with_texts(operation, aside.unwrap_or_default()));
+        let mut operation = bridge::parse_operation(texts::utf8_of(operation)?.as_bytes());
+        for (pointer, string) in aside.into_iter().flatten() {
+            let text = self.texts.borrow_mut().receive(string, &mut table)?;
+            match operation.as_mut().map(|operation| operation.pointer_mut(&pointer)) {
+                Ok(Some(place)) => *place = text.into(),
+                Ok(None) => operation = Err(format!("{pointer:.100} changed while it was read")),
+                Err(_) => break,
+            }
+        }
         let called = self.bridge.call_enveloped(target.cast_unsigned(), operation, &caller);
         Parcel::of(&called, &mut self.texts.borrow_mut(), table).seal(|_| false)
     }
 
     #[napi(catch_unwind)]
     pub fn take(&self, table: Object) -> Result<String> {
-        let (items, texts) = (self.bridge.take(), &mut *self.texts.borrow_mut());
-        texts.kept.learn(&items);
-        Parcel::of(&Terse(&items[..]), texts, table)
-            .seal(|texts| texts.kept.tidy(&items, || self.bridge.awaits_outcome()))
+        let items = self.bridge.take();
+        self.parcel(&items, &Terse(&items[..]), table)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn read(&self, target: i64, table: Object) -> Result<String> {
+        let (events, next) = self.bridge.read(target.cast_unsigned());
+        self.parcel(std::slice::from_ref(&events), &(Terse(&events), next), table)
     }
 
     #[napi(catch_unwind)]
@@ -96,13 +110,24 @@ impl NativeBridge {
     }
 
     #[napi(catch_unwind)]
-    pub fn reply(&self, request: i64, form: u8, text: String) {
+    pub fn reply(&self, request: i64, form: u8, text: JsString, mut table: Object) -> Result<()> {
+        let text = self.texts.borrow_mut().receive(text, &mut table)?;
         self.bridge.reply(request.cast_unsigned(), answer(form, text));
+        Ok(())
     }
 
     #[napi(catch_unwind)]
     pub fn refuse(&self, request: i64, why: String) {
         self.bridge.refuse(request.cast_unsigned(), why);
+    }
+}
+
+impl NativeBridge {
+    /// `value` holds those items.
+    fn parcel(&self, items: &[Item], value: &impl Serialize, table: Object) -> Result<String> {
+        let texts = &mut *self.texts.borrow_mut();
+        texts.kept.learn(items);
+        Parcel::of(value, texts, table).seal(|texts| texts.kept.tidy(items, || self.bridge.awaits_outcome()))
     }
 }
 

@@ -1,34 +1,18 @@
-//! Data to and from JavaScript: JSON, and beside it the long texts, which would be slow to escape and to parse.
+//! Data for JavaScript: JSON, with a number in place of each long text.
 
 use std::io::Write;
 
-use midrun::bridge::{Answer, LONG_TEXT_BYTES, LongTexts, Sink, pour};
+use midrun::bridge::{LONG_TEXT_BYTES, Sink, pour};
 use napi::Result;
 use napi::bindgen_prelude::Object;
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::exact;
+use crate::texts::Texts;
 
 /// What stands for a long text begins with one of these. No text of the core can, as they are lone surrogates.
 const KEPT: &str = r"\udc00";
 const PASSING: &str = r"\udc01";
-
-/// Puts back the long texts that JavaScript took out of a value. Each comes after its JSON Pointer.
-pub(crate) fn with_texts(mut value: Value, aside: Vec<String>) -> Answer {
-    let mut aside = aside.into_iter();
-    while let (Some(pointer), Some(text)) = (aside.next(), aside.next()) {
-        *value.pointer_mut(&pointer).ok_or_else(|| format!("{pointer:.100} changed while it was read"))? = text.into();
-    }
-    Ok(value)
-}
-
-/// A bridge's long texts, by the numbers under which JavaScript's table has them.
-#[derive(Default)]
-pub(crate) struct Texts {
-    pub kept: LongTexts<u32>,
-    last_number: u32,
-}
 
 pub(crate) struct Parcel<'a, 'env> {
     json: Vec<u8>,
@@ -72,21 +56,6 @@ impl<'a, 'env> Parcel<'a, 'env> {
         self.next().push(opener);
         self.closers.push(closer);
     }
-
-    fn set_aside(&mut self, text: &str) -> (&'static str, u32) {
-        let Texts { kept, last_number } = &mut *self.texts;
-        let mut hand_over = || {
-            *last_number = last_number.wrapping_add(1);
-            if let Err(error) = self.table.set(last_number.to_string(), text) {
-                self.outcome = Err(error);
-            }
-            *last_number
-        };
-        match kept.place(text) {
-            Some(place) => (KEPT, *place.get_or_insert_with(hand_over)),
-            None => (PASSING, hand_over()),
-        }
-    }
 }
 
 impl Sink for Parcel<'_, '_> {
@@ -116,7 +85,10 @@ impl Sink for Parcel<'_, '_> {
         if text.len() < LONG_TEXT_BYTES {
             return self.scalar(text);
         }
-        let (mark, number) = self.set_aside(text);
+        let (mark, number) = match self.texts.hand_over(text, &mut self.table) {
+            Ok((number, is_kept)) => (if is_kept { KEPT } else { PASSING }, number),
+            Err(error) => return self.outcome = Err(error),
+        };
         self.has_texts = true;
         write!(self.next(), "\"{mark}{number}\"").expect("a vector takes any text");
     }

@@ -29,6 +29,17 @@ test("long texts cross whole, in every event and outcome, and in prompt after pr
   assert.deepEqual(userTexts(session), ["old", "prompt 1", "prompt 2"].map(long));
 });
 
+test("huge texts cross whole, and come back changed where the core changed them", async (t) => {
+  const huge = (middle) => `${"é€🙂 ".repeat(500_000)}${middle}${"x".repeat(2_000_000)}`;
+  const it = { name: "it", execute: () => huge("\ud800") };
+  const { session } = scripted(t, [call("it"), "ok", "ok"], { tools: [it] });
+  session.subscribe(() => {});
+  const texts = async (prompt) => (await session.prompt(prompt)).messages.map(textOf);
+  assert.deepEqual(await texts(huge("first")), [huge("first"), "", huge("\ufffd"), "ok"]);
+  session.on("input", ({ text }) => ({ action: "transform", text: text.replace("secret", "hidden") }));
+  assert.deepEqual(await texts(huge("secret")), [huge("hidden"), "ok"]);
+});
+
 test("a long text keeps its place under any key, and the caller's object is left alone", async (t) => {
   const { session } = scripted(t, [call("ask"), "ok"], { tools: [{ name: "ask", external: true }] });
   const [{ toolCallId }] = (await session.prompt("go")).pendingCalls;

@@ -13,18 +13,20 @@ export declare class NativeBridge {
   call(
     target: number,
     operation: string,
-    aside: string[] | undefined,
+    aside: Aside | undefined,
     within: number[] | undefined,
     runHere: (callback: number, input: string) => Answer,
     table: Record<number, string>,
   ): string;
   /** Gives a {@link Parcel} of {@link Item}s. */
   take(table: Record<number, string>): string;
+  /** Gives a {@link Parcel} of a {@link Read}. */
+  read(target: number, table: Record<number, string>): string;
   finish(): boolean;
   begin(request: number): boolean;
   /** Gives 0 if more is wanted, 1 if there is no room for more, and 2 if none is. */
   send(request: number, ...value: Answer): number;
-  reply(request: number, ...answer: Answer): void;
+  reply(request: number, ...answer: [...Answer, table: Record<number, string>]): void;
   refuse(request: number, why: string): void;
 }
 
@@ -39,6 +41,9 @@ export declare function serveRpc(args: string[]): number;
 
 /** JSON whose shape the core has checked, or will. */
 export type Json = any;
+
+/** The long texts that were taken out of an operation. */
+export type Aside = [jsonPointer: string, text: string][];
 
 /** By its form: a value's JSON, the value itself, or the message of what a function threw. */
 export type Answer = [form: 0 | 1 | 2, text: string];
@@ -79,7 +84,7 @@ export type Call =
   | { type: "spawn"; agent: string; task: string; options: object }
   | { type: "get_agent"; id: string }
   | { type: "resume"; message: string; foreground: boolean }
-  | { type: "close" | "read" | "result" | "get_record" | "get_records" | "get_requests" | "models" };
+  | { type: "close" | "result" | "get_record" | "get_records" | "get_requests" | "models" };
 
 export interface Done {
   value?: Json;
@@ -108,8 +113,13 @@ export interface RequestItem {
   inexact?: boolean;
 }
 
+type Events = [listeners: number[], events: (Json | [contentIndex: number, delta: string])[], origin: number];
+
+/** After "wait", a `readable` item says when to read again. */
+export type Read = [events: Events, next: "more" | "wait" | "end" | { error: wire.ErrorInfo }];
+
 export type Item =
-  | [listeners: number[], events: (Json | [contentIndex: number, delta: string])[], origin: number]
+  | Events
   | RequestItem
   | SpanItem
   | { kind: "cancel" | "writable"; request: number }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use midrun::Error;
-use midrun::bridge::{self, Answer, Caller};
+use midrun::bridge::{self, Answer, Caller, Item};
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -49,12 +49,12 @@ impl Bridge {
             let answer = Python::try_attach(|py| {
                 let input = Maker::new(py, &mut Texts::default()).make(&input)?;
                 let (succeeded, answer) = run.call1(py, (callback, input))?.into_bound(py).extract()?;
-                read_answer(succeeded, &answer)
+                self.read_answer(succeeded, &answer)
             });
             answer.ok_or("Python is shutting down")?.map_err(|error| error.to_string())?
         };
         guard(|| {
-            let operation = operation.read(bridge::parse_operation)?;
+            let operation = operation.read(bridge::parse_operation, &self.texts)?;
             // A call may read or sync a session file, so other threads go on meanwhile.
             let called =
                 py.detach(|| self.core.call_enveloped(target, operation, &Caller { within: &within, run: &run }));
@@ -63,15 +63,14 @@ impl Bridge {
     }
 
     fn take<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        guard(|| self.convert(py, &self.core.take()))?
+    }
+
+    /// Gives an event stream's events, as `take` does a listener's, and what follows them.
+    fn read<'py>(&self, py: Python<'py>, target: u64) -> PyResult<(Option<Bound<'py, PyAny>>, Bound<'py, PyAny>)> {
         guard(|| {
-            let (items, mut texts) = (self.core.take(), std::mem::take(&mut *self.texts.lock()));
-            texts.learn(&items);
-            let mut maker = Maker::new(py, &mut texts);
-            let batch = items.iter().map(|item| batch::to_python(py, item, &mut maker)).collect();
-            drop(maker);
-            texts.tidy(&items, || self.core.awaits_outcome());
-            *self.texts.lock() = texts;
-            batch
+            let (events, next) = self.core.read(target);
+            Ok((self.convert(py, &[events])?.pop(), Maker::new(py, &mut Texts::default()).make(&next)?))
         })?
     }
 
@@ -85,17 +84,17 @@ impl Bridge {
 
     /// Gives `FULL`, `OVER`, or another number if there is room for more.
     fn send(&self, request: u64, value: Encoded) -> PyResult<u8> {
-        let value = value.read(bridge::parse)?.map_err(PyValueError::new_err)?;
+        let value = value.read(bridge::parse, &self.texts)?.map_err(PyValueError::new_err)?;
         guard(|| self.core.send(request, value) as u8)
     }
 
     fn refuse(&self, request: u64, why: Encoded) -> PyResult<()> {
-        let why = read_answer(false, &why)?.err().unwrap_or_default();
+        let why = self.read_answer(false, &why)?.err().unwrap_or_default();
         guard(|| self.core.refuse(request, why))
     }
 
     fn reply(&self, request: u64, succeeded: bool, answer: Encoded) -> PyResult<()> {
-        let answer = read_answer(succeeded, &answer)?;
+        let answer = self.read_answer(succeeded, &answer)?;
         guard(|| self.core.reply(request, answer))
     }
 
@@ -105,6 +104,25 @@ impl Bridge {
 
     fn is_busy(&self) -> PyResult<bool> {
         guard(|| self.core.is_busy())
+    }
+}
+
+impl Bridge {
+    fn convert<'py>(&self, py: Python<'py>, items: &[Item]) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let mut texts = std::mem::take(&mut *self.texts.lock());
+        texts.learn(items);
+        let mut maker = Maker::new(py, &mut texts);
+        let batch = items.iter().map(|item| batch::to_python(py, item, &mut maker)).collect();
+        drop(maker);
+        texts.tidy(items, || self.core.awaits_outcome());
+        *self.texts.lock() = texts;
+        batch
+    }
+
+    /// A failure's message is JSON too, so that the core's rule for lone surrogates covers it.
+    fn read_answer(&self, succeeded: bool, answer: &Encoded) -> PyResult<Answer> {
+        let value = answer.read(bridge::parse_result, &self.texts)?;
+        Ok(value.and_then(|value| if succeeded { Ok(value) } else { Err(value.as_str().unwrap_or_default().into()) }))
     }
 }
 
@@ -124,12 +142,6 @@ impl ToolDefinition {
     fn number(&self) -> u64 {
         self.0.number()
     }
-}
-
-/// A failure's message is JSON too, so that the core's rule for lone surrogates covers it.
-fn read_answer(succeeded: bool, answer: &Encoded) -> PyResult<Answer> {
-    let value = answer.read(bridge::parse_result)?;
-    Ok(value.and_then(|value| if succeeded { Ok(value) } else { Err(value.as_str().unwrap_or_default().into()) }))
 }
 
 /// PyO3's own `PanicException` would escape `except Exception`.

@@ -32,6 +32,27 @@ async def test_long_texts_cross_whole_in_every_event_and_outcome():
     assert texts(session.messages, "user") == [long("old"), long("prompt 1"), long("prompt 2")]
 
 
+@pytest.mark.parametrize("piece", ["plain ", "é€🙂 "])
+@pytest.mark.parametrize("role", ["user", "toolResult"])
+async def test_a_huge_text_comes_back_as_the_string_that_was_sent(piece, role):
+    sent = {"user": "go", "toolResult": "ok", role: piece * 1_200_001}
+
+    async def it():
+        return sent["toolResult"]
+
+    session = scripted(call("it"), "ok", tools=[it])
+    session.subscribe(lambda event: None)
+    [message] = [message for message in (await session.prompt(sent["user"])).messages if message["role"] == role]
+    assert message["content"][0]["text"] is sent[role]
+    assert texts(session.messages, role) == [sent[role]]
+
+
+async def test_a_huge_text_that_a_handler_changes_comes_back_changed():
+    session, side = scripted("ok"), "x" * 300_000
+    session.on("input", lambda event: {"action": "transform", "text": event["text"].replace("secret", "hidden")})
+    assert texts((await session.prompt(f"{side}secret{side}")).messages, "user") == [f"{side}hidden{side}"]
+
+
 async def test_a_listener_that_changes_an_event_changes_no_other():
     session = scripted("ok")
     session.subscribe(lambda event: event["type"] == "message_end" and event["message"]["content"].clear())

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use midrun::bridge::{Call, OnEvents, OnSession};
+use midrun::bridge::{Call, Item, Next, OnSession};
 use midrun::{Error, ErrorCode, Result};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -37,10 +37,18 @@ impl Stream {
     fn try_next(&self) -> Result<Option<Value>> {
         let mut unread = self.unread.lock();
         if unread.is_empty() {
-            let Value::Array(events) = self.handle.call(OnEvents::Read {})? else {
-                return Err(Error::new(ErrorCode::Closed, "the session is closed, and all its events have been read"));
-            };
-            *unread = events.into();
+            match self.handle.owner.host.bridge.read(self.handle.target) {
+                (_, Next::Error(error)) => return Err(error),
+                (Item::Events { events, .. }, Next::More | Next::Wait) => {
+                    unread.extend(events.iter().map(|event| serde_json::json!(event)));
+                }
+                _ => {
+                    return Err(Error::new(
+                        ErrorCode::Closed,
+                        "the session is closed, and all its events have been read",
+                    ));
+                }
+            }
         }
         Ok(unread.pop_front())
     }

@@ -10,7 +10,7 @@ from ._errors import OptionsError
 from ._functions import Call, Callback, is_generator
 from ._loops import current_loop, report
 from ._spelling import camel_keys
-from ._values import Encoded, encode, pass_result
+from ._values import Encoded, encode, pass_data, pass_result
 
 if TYPE_CHECKING:
     import asyncio
@@ -53,7 +53,7 @@ class Handler(Reaction):
         if value is None:
             return "null"
         if isinstance(value, Mapping):
-            return encode(camel_keys(value))
+            return pass_data(camel_keys(value))
         try:
             json = encode(value)
         except (TypeError, ValueError):  # a short handler often returns some object by accident

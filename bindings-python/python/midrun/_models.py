@@ -11,7 +11,7 @@ from ._callbacks import Handler
 from ._channel import ROOT, Channel
 from ._functions import Call, Callback, encode_passing, keep
 from ._spelling import camel_keys, to_core
-from ._values import Encoded, encode
+from ._values import Encoded, pass_data
 
 if TYPE_CHECKING:
     from .types import KnownModel, ModelDelta, ModelRequest, Prices, ScriptedReply
@@ -71,7 +71,7 @@ class _Supplier(Callback):
         return self.function()
 
     def encode(self, value: object, call: Call | None) -> Encoded:
-        return encode(value)
+        return pass_data(value)
 
 
 class RequestHandler(Handler):
@@ -96,7 +96,7 @@ class RequestHandler(Handler):
 def _relay(deltas: Any, call: Call) -> Any:
     if inspect.isawaitable(deltas):
         return _relay_later(deltas, call)
-    return call.relay([deltas] if isinstance(deltas, str) else deltas, encode)
+    return call.relay([deltas] if isinstance(deltas, str) else deltas, pass_data)
 
 
 async def _relay_later(deltas: Awaitable[Any], call: Call) -> None:

@@ -18,7 +18,7 @@ from ._native import ToolDefinition
 from ._signatures import Signature, signature_of
 from ._spelling import respell
 from ._tools import Tool, ToolContext, ToolSettings
-from ._values import Encoded, encode, pass_result
+from ._values import Encoded, encode, pass_data, pass_result
 
 Json = dict[str, Any]
 
@@ -122,7 +122,7 @@ class _ToolCallback(Callback):
         return result
 
     def encode(self, value: object, call: Call | None) -> Encoded:
-        return encode(value) if call and "prepare" in call.item else pass_result(value)
+        return pass_data(value) if call and "prepare" in call.item else pass_result(value)
 
     def failed(self, error: BaseException, message: str, call: Call) -> None:
         logging.getLogger("midrun").debug("the tool %s raised", self.signature.name, exc_info=error)

@@ -98,6 +98,11 @@ encode = json.JSONEncoder(default=simplify, allow_nan=False, separators=(",", ":
 decode = json.JSONDecoder().decode
 
 
+def pass_data(value: object) -> Encoded:
+    """As `encode`, for the core alone."""
+    return plain(value) or encode(value)
+
+
 def encode_result(result: object) -> str:
     """What a tool returned: text, an image, a document, a list of those, or any data."""
     if isinstance(result, list | tuple) and any(isinstance(item, Image | Document) for item in result):

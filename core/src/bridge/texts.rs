@@ -1,14 +1,18 @@
 //! The long texts of a run's messages. Up to six events and outcomes carry each, and a host should convert it once.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+
+use foldhash::quality::RandomState;
 
 use super::item::{Item, Notification, Payload};
 use crate::vocabulary::{AssistantContent, Event, Message};
 
 /// A shorter text is converted quicker than it is found.
 pub const LONG_TEXT_BYTES: usize = 1024;
+/// Making a string of more than this would hold up an event loop, so a host [lends](LongTexts::lend) the one it has.
+pub const HUGE_TEXT_BYTES: usize = 256 * 1024;
 /// What may be kept besides the longest text, so that a run without end stays flat.
 const KEPT_BYTES: usize = 4 << 20;
 const SAMPLE_BYTES: usize = 64;
@@ -19,6 +23,7 @@ pub struct LongTexts<T> {
     known: HashMap<u64, Known<T>>,
     bytes: usize,
     longest: usize,
+    lent: Option<(Fingerprint, Option<T>)>,
 }
 
 /// Holds the message, and no copy of its text.
@@ -28,9 +33,30 @@ struct Known<T> {
     made: Option<T>,
 }
 
+/// Knows a text again without a copy of it. The seed is random, so that no two texts are always mistaken.
+pub struct Fingerprint {
+    bytes: usize,
+    seed: RandomState,
+    hash: u64,
+}
+
+impl Fingerprint {
+    pub fn of(text: &str) -> Self {
+        let seed = RandomState::default();
+        Self { bytes: text.len(), hash: seed.hash_one(text), seed }
+    }
+
+    /// Never if the host's string may differ from the text, as it does where a lone surrogate was replaced.
+    fn fits(&self, text: &str) -> bool {
+        self.bytes == text.len()
+            && self.hash == self.seed.hash_one(text)
+            && memchr::memmem::find(text.as_bytes(), "\u{fffd}".as_bytes()).is_none()
+    }
+}
+
 impl<T> Default for LongTexts<T> {
     fn default() -> Self {
-        Self { known: HashMap::new(), bytes: 0, longest: 0 }
+        Self { known: HashMap::new(), bytes: 0, longest: 0, lent: None }
     }
 }
 
@@ -51,11 +77,21 @@ impl<T> LongTexts<T> {
         }
     }
 
+    /// Keeps the string in which a host has just sent a text, for that text's way back. Gives the one that it replaces.
+    pub fn lend(&mut self, text: Fingerprint, string: T) -> Option<T> {
+        self.lent.replace((text, Some(string)))?.1
+    }
+
     /// The place for what the host makes of this text, if the text is known.
     pub fn place(&mut self, text: &str) -> Option<&mut Option<T>> {
-        let known = self.known.get_mut(&sample(text))?;
-        let own = text_of(&known.message, known.block);
-        (std::ptr::eq(own, text) || own == text).then_some(&mut known.made)
+        let is_lent = |(lent, _): &mut (Fingerprint, _)| lent.fits(text);
+        let Some(known) = self.known.get_mut(&sample(text)).filter(|known| known.is(text)) else {
+            return self.lent.as_mut().and_then(|lent| is_lent(lent).then_some(&mut lent.1));
+        };
+        if known.made.is_none() {
+            known.made = self.lent.take_if(is_lent).and_then(|(_, string)| string);
+        }
+        Some(&mut known.made)
     }
 
     /// Call it after converting a batch. Gives whether all that was known has been forgotten.
@@ -64,8 +100,8 @@ impl<T> LongTexts<T> {
             matches!(item, Item::Done { .. })
                 || session_events(item).any(|event| matches!(event, Event::AgentSettled { .. }))
         };
-        let forgets =
-            self.bytes > 0 && (self.bytes - self.longest > KEPT_BYTES || batch.iter().any(ends) && !awaits_outcome());
+        let forgets = (self.bytes > 0 || self.lent.is_some())
+            && (self.bytes - self.longest > KEPT_BYTES || batch.iter().any(ends) && !awaits_outcome());
         if forgets {
             *self = Self::default();
         }
@@ -76,11 +112,18 @@ impl<T> LongTexts<T> {
         let blocks = message.as_assistant().map_or(message.content().len(), |reply| reply.content.len());
         for block in 0..blocks {
             let text = text_of(message, block);
-            if text.len() >= LONG_TEXT_BYTES && self.place(text).is_none() {
+            if text.len() >= LONG_TEXT_BYTES && !self.known.get(&sample(text)).is_some_and(|known| known.is(text)) {
                 self.known.insert(sample(text), Known { message: message.clone(), block, made: None });
                 (self.bytes, self.longest) = (self.bytes + text.len(), self.longest.max(text.len()));
             }
         }
+    }
+}
+
+impl<T> Known<T> {
+    fn is(&self, text: &str) -> bool {
+        let own = text_of(&self.message, self.block);
+        std::ptr::eq(own, text) || own == text
     }
 }
 
@@ -132,6 +175,20 @@ mod tests {
         assert_eq!(texts.place(&around("b")), None);
         texts.learn(&batch([entering(&around("b"))]));
         assert_eq!(texts.place(&around("b")), Some(&mut None));
+    }
+
+    #[test]
+    fn a_lent_string_stands_only_for_the_text_that_it_brought() {
+        let mut texts = LongTexts::default();
+        assert_eq!(texts.lend(Fingerprint::of(&around("z")), "the host's z"), None);
+        assert_eq!(texts.lend(Fingerprint::of(&around("a")), "the host's a"), Some("the host's z"));
+        assert_eq!(texts.place(&around("a")), Some(&mut Some("the host's a")));
+        texts.learn(&batch([entering(&around("b"))]));
+        assert_eq!(texts.place(&around("b")), Some(&mut None));
+        texts.learn(&batch([entering(&around("a"))]));
+        assert_eq!(texts.place(&around("a")), Some(&mut Some("the host's a")));
+        texts.lend(Fingerprint::of(&around("\u{fffd}")), "the host's lone surrogate");
+        assert_eq!(texts.place(&around("\u{fffd}")), None);
     }
 
     #[test]

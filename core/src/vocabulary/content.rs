@@ -228,8 +228,10 @@ impl Document {
 }
 
 fn check_base64(what: &str, data: &str) -> Result<(), String> {
-    match base64::Engine::decode(&base64::prelude::BASE64_STANDARD, data) {
-        Ok(bytes) if bytes.is_empty() => Err(format!("{what} has no data")),
+    // Through a small buffer, since the caller's thread waits and new memory is slow to touch.
+    let mut decoded = base64::read::DecoderReader::new(data.as_bytes(), &base64::prelude::BASE64_STANDARD);
+    match std::io::copy(&mut decoded, &mut std::io::sink()) {
+        Ok(0) => Err(format!("{what} has no data")),
         Ok(_) => Ok(()),
         Err(fault) => Err(format!("{what}'s data is not plain base64: {fault}")),
     }

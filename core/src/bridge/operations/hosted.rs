@@ -61,7 +61,7 @@ pub enum OnSession {
         /// Those that differ from this session's.
         options: Value,
     },
-    /// → the target of an event stream.
+    /// → the target of an event stream, for [`Bridge::read`].
     Events {
         snapshot: Option<bool>,
     },

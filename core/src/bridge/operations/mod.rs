@@ -1,7 +1,6 @@
 //! What a host may ask of each kind of target. "→ wait" marks those that may give a ticket in place of the value.
 
 mod agents;
-mod events;
 mod hosted;
 mod root;
 mod stores;
@@ -12,7 +11,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::agents::{OnAgent, OnSupervisor};
-pub use self::events::OnEvents;
 pub use self::hosted::OnSession;
 pub use self::root::OnRoot;
 pub use self::stores::OnStore;
@@ -32,7 +30,6 @@ pub enum Call {
     Agent(OnAgent),
     Script(OnScript),
     Store(OnStore),
-    Events(OnEvents),
 }
 
 macro_rules! calls {
@@ -47,7 +44,7 @@ macro_rules! calls {
 
 calls! {
     Json(Value), Root(OnRoot), Operation(Operation), Session(OnSession), Supervisor(OnSupervisor), Agent(OnAgent),
-    Script(OnScript), Store(OnStore), Events(OnEvents)
+    Script(OnScript), Store(OnStore)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -78,8 +75,7 @@ impl Bridge {
             (Some(Object::Agent(agent)), Call::Agent(operation)) => agents::on_agent(&agent, operation)?,
             (Some(Object::Script(script)), Call::Script(OnScript::GetRequests {})) => Reply::now(script.requests()),
             (Some(Object::Store(store)), Call::Store(operation)) => self.on_store(&store, operation)?,
-            (Some(Object::Events(events)), Call::Events(OnEvents::Read {})) => self.read(target, &events)?,
-            _ => return Err(Error::new(ErrorCode::InvalidInput, "this object does not take that operation")),
+            _ => return Err(misdirected()),
         })
     }
 
@@ -108,6 +104,10 @@ fn read(object: Option<&Object>, record: Value) -> Result<Call> {
         Some(Object::Agent(_)) => read_tagged(record).map(Call::Agent),
         Some(Object::Script(_)) => read_tagged(record).map(Call::Script),
         Some(Object::Store(_)) => read_tagged(record).map(Call::Store),
-        Some(Object::Events(_)) => read_tagged(record).map(Call::Events),
+        Some(Object::Events(_)) => Err(misdirected()),
     }
+}
+
+fn misdirected() -> Error {
+    Error::new(ErrorCode::InvalidInput, "this object does not take that operation")
 }
