@@ -190,6 +190,21 @@ def test_closures_share_a_schema_only_if_they_declare_the_same():
     assert signature_of(make("a", int, 1), has_schema=False) is signature_of(make("b", int, 1), has_schema=False)
 
 
+@pytest.mark.parametrize("wraps", [False, True])
+def test_a_factory_of_many_tools_has_each_read_once(wraps):
+    def make(tenant, table):
+        def look(color: Color):
+            return f"{tenant} {table} {color.value}"
+
+        look.__name__, look.__doc__ = f"look_{table}", f"Reads {table}."
+        return functools.wraps(look)(lambda **arguments: look(**arguments)) if wraps else look
+
+    first, second = ([signature_of(make(tenant, table), has_schema=False) for table in "xy"] for tenant in "ab")
+    assert first == second
+    result, spec = use(make("c", "x"), color="red")
+    assert (text_of(result), spec["name"], spec["description"]) == ("c x red", "look_x", "Reads x.")
+
+
 def copy_plain():
     yield from ["one", "two", "copied"]
 

@@ -27,8 +27,10 @@ _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean"}
 # How many of a function's arguments a method or a partial has fixed, by which keywords, and whether it brings a schema.
 _Shape = tuple[int, tuple[str, ...], bool]
 _by_function: weakref.WeakKeyDictionary[Any, dict[_Shape, Signature]] = weakref.WeakKeyDictionary()
-# A server often makes the same closure anew for each tenant. This holds the latest declaration of each.
-_by_code: weakref.WeakKeyDictionary[CodeType, tuple[object, dict[_Shape, Signature]]] = weakref.WeakKeyDictionary()
+# A server often makes the same closures anew for each tenant, perhaps many from one `def`. Each has its annotations.
+_Declarations = dict[object, tuple[object, dict[_Shape, "Signature"]]]
+_by_code: weakref.WeakKeyDictionary[CodeType, _Declarations] = weakref.WeakKeyDictionary()
+_MAX_DECLARATIONS = 1024
 
 
 class Signature:
@@ -98,22 +100,27 @@ def signature_of(function: Callable[..., Any], *, has_schema: bool) -> Signature
 
 def _of_same_declaration(function: object) -> dict[_Shape, Signature]:
     """What is known of another closure of the same `def`, if nothing that a signature reads sets the two apart."""
-    if not isinstance(function, FunctionType) or vars(function):
+    wrapped = list(layers(function))
+    declared = tuple(map(_declaration, wrapped))
+    if None in declared:
         return {}
+    known, annotations = _by_code.setdefault(wrapped[-1].__code__, {}), {**wrapped[-1].__annotations__}
+    if len(known) >= _MAX_DECLARATIONS:
+        known.clear()
+    latest = known.get(declared)
+    if latest is None or latest[0] != annotations:
+        latest = known[declared] = (annotations, {})
+    return latest[1]
+
+
+def _declaration(function: object) -> object:
+    """What a signature reads of one layer, but for its annotations. `None` if that cannot be told apart by value."""
+    if not isinstance(function, FunctionType) or vars(function).keys() - {"__wrapped__"}:
+        return None
     defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     if not all(value is None or type(value) in _SCALARS for value in defaults):
-        return {}
-    declared = (
-        function.__name__,
-        function.__doc__,
-        id(function.__globals__),
-        repr(defaults),
-        {**function.__annotations__},
-    )
-    latest = _by_code.get(function.__code__)
-    if latest is None or latest[0] != declared:
-        latest = _by_code[function.__code__] = (declared, {})
-    return latest[1]
+        return None
+    return function.__name__, function.__doc__, function.__code__.co_flags, id(function.__globals__), repr(defaults)
 
 
 def _is_context(annotation: Any) -> bool:
