@@ -32,6 +32,7 @@ SCALE = [
     ("10,000 idle sessions: memory of each", "{idle_kib:.1f} KiB"),
     ("10,000 idle sessions: added threads, descriptors", "{idle_threads}, {idle_descriptors}"),
     ("1,000 sessions streaming and steered: faults, CPU", "{streaming_faults}, {streaming_cpu_s:.1f} s"),
+    ("A delta among 200 replies, read from `events()`", "{pulled_us:.0f} µs"),
     ("Memory after 20,000 and 100,000 closed sessions", "{churn_early_mib:.0f} → {churn_late_mib:.0f} MiB"),
     ("Memory at turns 2,000 and 10,000 of a run", "{marathon_mib[0]:.0f} → {marathon_mib[1]:.0f} MiB"),
     ("A queue operation at 100 and 1,000 messages", "{queue_us[0]:.0f} → {queue_us[1]:.0f} µs"),

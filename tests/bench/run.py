@@ -67,7 +67,7 @@ def against_peers(url, rounds):
 
 
 def at_scale(*urls):
-    jobs = ["idle", "streaming", "churn", "growth", "marathon", "isolation"]
+    jobs = ["idle", "streaming", "pulled", "churn", "growth", "marathon", "isolation"]
     hosts = {
         "Python": ([PYTHON, HERE / "python/scale.py"], [*jobs, "file"]),
         "Node": ([NODE, "--expose-gc", HERE / "node/scale.js"], jobs),

@@ -1,4 +1,5 @@
 // How midrun's costs grow, from Node:  node --expose-gc scale.js URL OTHER_URL JOB
+const assert = require("node:assert/strict");
 const fs = require("node:fs");
 const os = require("node:os");
 const path = require("node:path");
@@ -50,6 +51,26 @@ async function streaming() {
   const began = cpuMs();
   const faults = (await Promise.all(Array.from({ length: 1000 }, converse))).filter(Boolean).length;
   return { streaming_faults: faults, streaming_cpu_s: (cpuMs() - began) / 1e3 };
+}
+
+/** As the crowd among the peers, but each session is read from `events()`. */
+async function pulled() {
+  async function converse() {
+    const session = new Session({ model, tools });
+    const events = session.events();
+    let deltas = 0;
+    session.submit("crowd 100");
+    for await (const event of events) {
+      if (textDelta(event) === "tok ") deltas += 1;
+      if (event.type === "agent_settled") break;
+    }
+    await session.close();
+    assert.equal(deltas, 100);
+  }
+  await openSession().prompt("burst 2000");
+  const began = cpuMs();
+  await Promise.all(Array.from({ length: 200 }, converse));
+  return { pulled_us: ((cpuMs() - began) * 1e3) / 20_000 };
 }
 
 async function churn() {
@@ -139,6 +160,6 @@ async function isolation() {
   return figures;
 }
 
-({ idle, streaming, churn, growth, marathon, isolation })
+({ idle, streaming, pulled, churn, growth, marathon, isolation })
   [job]()
   .then((figures) => console.log(JSON.stringify(figures)));

@@ -58,6 +58,24 @@ async def streaming():
     return {"streaming_faults": faults, "streaming_cpu_s": time.process_time() - began}
 
 
+async def pulled():
+    """As the crowd among the peers, but each session is read from `events()`."""
+
+    async def converse():
+        async with midrun.Session(model=MODEL, tools=TOOLS) as session:
+            events, deltas = session.events(), 0
+            session.submit("crowd 100")
+            async for event in events:
+                deltas += midrun.text_delta(event) == "tok "
+                if event["type"] == "agent_settled":
+                    return deltas
+
+    await open_session().prompt("burst 2000")
+    began = time.process_time()
+    assert await asyncio.gather(*(converse() for _ in range(200))) == [100] * 200
+    return {"pulled_us": (time.process_time() - began) * 1e6 / 20_000}
+
+
 async def churn():
     resident = []
     for count in (20_000, 80_000):
