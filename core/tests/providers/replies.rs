@@ -300,3 +300,17 @@ fn a_server_that_answers_plain_json() {
         assert!(parse(api, &body.to_string()[..30]).1.unwrap().transient);
     }
 }
+
+#[test]
+fn an_event_that_is_like_the_last_loses_nothing() {
+    let chunk = |delta: Value, reason: Value| json!({"choices": [{"delta": delta, "finish_reason": reason}]});
+    let mut reply: Vec<_> = ["a", "", "content", "\"b\""].map(|text| chunk(json!({"content": text}), Value::Null)).into();
+    reply.extend(["c", "d"].map(|text| chunk(json!({"content": text, "reasoning": "hm"}), Value::Null)));
+    reply.push(chunk(json!({"content": "e"}), json!("stop")));
+    let shown = deltas(OPENAI, events(reply)).into_iter().filter_map(|delta| match delta {
+        Delta::Text(text) | Delta::Thinking(text) => Some(text),
+        Delta::Stop(_) => Some("stop".into()),
+        _ => None,
+    });
+    assert_eq!(shown.collect::<Vec<_>>(), ["a", "content", "\"b\"", "hm", "c", "hm", "d", "e", "stop"]);
+}

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::model::failure::classify_body;
-use crate::model::wire::{Parser, Progress, parse_event, too_large, unreadable};
+use crate::model::wire::{Mould, Parser, Progress, parse_event, too_large, unreadable};
 use crate::model::{Delta, Failure, ending};
 use crate::vocabulary::Usage;
 
@@ -95,6 +95,7 @@ pub(in crate::model) struct ReplyParser {
     /// Whether a thinking block is open. Only pings come while Claude thinks unseen.
     is_thinking: bool,
     usage: Usage,
+    mould: Mould,
 }
 
 struct OpenCall {
@@ -109,6 +110,10 @@ impl Parser for ReplyParser {
     }
 
     fn event(&mut self, name: &[u8], data: &[u8], deltas: &mut VecDeque<Delta>) -> Result<(), Failure> {
+        if let Some(text) = self.mould.text_in(data) {
+            deltas.extend(filled(Some(text)).map(Delta::Text));
+            return Ok(());
+        }
         let event = match parse_event::<Event>(data) {
             Ok(event) => event,
             Err(_) if data == b"[DONE]" => return self.progress.end(),
@@ -123,6 +128,10 @@ impl Parser for ReplyParser {
                 };
             }
         };
+        let is_text = |piece: &Piece| piece.kind == Some(PieceKind::TextDelta) && piece.text.is_some();
+        if event.kind == Some(Kind::ContentBlockDelta) && event.delta.as_ref().is_some_and(is_text) {
+            self.mould.take_from(data, r#""text""#);
+        }
         let index = event.index.unwrap_or(0);
         match event.kind {
             Some(Kind::ContentBlockDelta) => event.delta.into_iter().for_each(|piece| self.piece(index, piece, deltas)),

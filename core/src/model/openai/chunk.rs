@@ -15,6 +15,21 @@ pub(super) struct Chunk<C> {
     pub error: Option<IgnoredAny>,
 }
 
+impl Chunk<Choice> {
+    pub fn is_only_text(&self) -> bool {
+        // The patterns name every field, so that a new one cannot be forgotten here.
+        let Self { choices: Some(First(Some(choice))), usage: None, x_groq: None, error: None } = self else {
+            return false;
+        };
+        let Choice { delta: Some(piece), finish_reason: None, native_finish_reason: _ } = choice else { return false };
+        let Piece { content, refusal, reasoning_content, reasoning, reasoning_details, tool_calls } = &**piece;
+        content.as_ref().and_then(Value::as_str).is_some_and(|text| !text.is_empty())
+            && [refusal, reasoning_content, reasoning].into_iter().flatten().all(String::is_empty)
+            && reasoning_details.as_ref().is_none_or(Vec::is_empty)
+            && tool_calls.as_ref().is_none_or(Vec::is_empty)
+    }
+}
+
 /// Read from the first chunks only.
 #[derive(Deserialize)]
 pub(super) struct Identity {

@@ -8,7 +8,7 @@ use super::calls::Calls;
 use super::chunk::{Choice, Chunk, Identity, Piece, WholeChoice};
 use super::{REASONING_FIELDS, THINKING_PART};
 use crate::model::failure::classify_body;
-use crate::model::wire::{Parser, Progress, parse_event, too_large, unreadable};
+use crate::model::wire::{Mould, Parser, Progress, parse_event, too_large, unreadable};
 use crate::model::{Delta, Failure, ending};
 use crate::vocabulary::{Error, ErrorCode, Usage};
 
@@ -29,6 +29,7 @@ pub(in crate::model) struct ReplyParser {
     refusal: String,
     /// Whether usage has come in a chunk of its own, and nothing since.
     is_counted: bool,
+    mould: Mould,
 }
 
 impl Parser for ReplyParser {
@@ -44,8 +45,18 @@ impl Parser for ReplyParser {
             }
             return self.progress.end();
         }
+        if let Some(text) = self.mould.text_in(data) {
+            self.is_counted &= text.is_empty();
+            self.text(text, deltas);
+            return Ok(());
+        }
         match parse_event::<Chunk<Choice>>(data) {
-            Ok(chunk) => self.chunk(chunk, data, None, deltas),
+            Ok(chunk) => {
+                if chunk.is_only_text() {
+                    self.mould.take_from(data, r#""content""#);
+                }
+                self.chunk(chunk, data, None, deltas)
+            }
             Err(fault) if matches!(name, b"" | b"message") => Err(unreadable(fault)),
             Err(_) => Ok(()),
         }

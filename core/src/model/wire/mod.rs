@@ -9,6 +9,7 @@ mod context;
 mod decoder;
 mod exchange;
 mod first;
+mod mould;
 mod names;
 mod reading;
 mod schema_texts;
@@ -28,6 +29,7 @@ pub use client::trust_certificates_in;
 pub(super) use context::Context;
 pub(super) use decoder::{Decoder, decode, parse_event, unreadable};
 pub(super) use first::First;
+pub(super) use mould::Mould;
 pub(super) use names::{StableHash, call_id, call_name};
 pub(super) use sse::too_large;
 
