@@ -304,7 +304,8 @@ fn a_server_that_answers_plain_json() {
 #[test]
 fn an_event_that_is_like_the_last_loses_nothing() {
     let chunk = |delta: Value, reason: Value| json!({"choices": [{"delta": delta, "finish_reason": reason}]});
-    let mut reply: Vec<_> = ["a", "", "content", "\"b\""].map(|text| chunk(json!({"content": text}), Value::Null)).into();
+    let mut reply: Vec<_> =
+        ["a", "", "content", "\"b\""].map(|text| chunk(json!({"content": text}), Value::Null)).into();
     reply.extend(["c", "d"].map(|text| chunk(json!({"content": text, "reasoning": "hm"}), Value::Null)));
     reply.push(chunk(json!({"content": "e"}), json!("stop")));
     let shown = deltas(OPENAI, events(reply)).into_iter().filter_map(|delta| match delta {
