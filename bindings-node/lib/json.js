@@ -50,11 +50,17 @@ function isData(value) {
 function longestText(value, depth) {
   if (typeof value === "string") return value.length;
   if (typeof value === "boolean" || value == null || Number.isFinite(value)) return 0;
-  const items = Array.isArray(value) ? value : isPlain(value) && Object.values(value);
-  if (!items || depth === MAX_DEPTH) return Infinity;
+  if (depth === MAX_DEPTH) return Infinity;
   let longest = 0;
-  for (let at = 0; at < items.length && longest < Infinity; at++) {
-    longest = Math.max(longest, longestText(items[at], depth + 1));
+  if (Array.isArray(value)) {
+    for (let at = 0; at < value.length && longest < Infinity; at++) {
+      longest = Math.max(longest, longestText(value[at], depth + 1));
+    }
+    return longest;
+  }
+  if (!isPlain(value)) return Infinity;
+  for (const key in value) {
+    if (longest < Infinity) longest = Math.max(longest, longestText(value[key], depth + 1));
   }
   return longest;
 }
