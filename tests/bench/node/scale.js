@@ -113,7 +113,6 @@ async function growth() {
   };
 }
 
-/** How long each heavy job takes, and the longest that another session's deltas, 1 ms apart, stall meanwhile. */
 /** One run of 10,000 turns, which is compacted as it goes. */
 async function marathon() {
   let turns = 0;
@@ -128,6 +127,7 @@ async function marathon() {
   return { marathon_mib: resident };
 }
 
+/** How long each heavy job takes, and the longest that another session's deltas, 1 ms apart, stall meanwhile. */
 async function isolation() {
   const heard = [];
   // A server of its own, since one that reads 30 MiB stalls by itself.
